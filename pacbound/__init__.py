@@ -1,0 +1,1 @@
+"""Prove how well a neural network generalizes, with no test set."""

@@ -1,0 +1,1 @@
+"""Measures that explain a network. None of them is a certificate."""

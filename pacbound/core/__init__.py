@@ -1,0 +1,1 @@
+"""The small, trusted part: bounds, messages, seeds, projectors and the certificate."""

@@ -1,0 +1,116 @@
+"""The report, which is also the certificate. docs/report.md describes it field by field."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from pacbound import files
+from pacbound.errors import InputError
+
+MAX_FILE_BYTES = 64 << 20
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Setting = Literal["scratch", "transfer", "data-dependent"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class MessageInfo(Record):
+    bits: Annotated[Count, Field(ge=2)]
+    base64: str = Field(description="The bits, most significant first, padded with zeros to whole bytes.")
+    sha256: Sha256 = Field(description="Of the bits as a string of 0 and 1. It guards against accidents.")
+    breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
+    estimated_bits: Count = Field(description="ceil(d H) + L (16 + ceil(log2 d)) + 2, for comparison only.")
+
+
+class DatasetInfo(Record):
+    """What was certified, and all that is needed to prepare the same examples, or new ones, again."""
+
+    name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
+    sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
+    kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
+    input_shape: tuple[Annotated[Count, Field(ge=1)], ...]
+    input_dtype: Literal["uint8", "float32", "int64"]
+    classes: tuple[str, ...]
+    repeats: Count = Field(0, description="Certified examples that are copies of an earlier one.")
+    majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
+    options: dict[str, JsonValue] = Field({}, description="The data options that were not at their defaults.")
+    preparation: dict[str, JsonValue] | None = Field(None, description="The schema fitted on a split left out of n.")
+
+
+class PriorInfo(Record):
+    """Whatever the classifier depends on beside the message and the dataset's schema."""
+
+    model_sha256: Sha256 | None = Field(None, description="The fingerprint of a user's architecture.")
+    weights_sha256: Sha256 | None = Field(None, description="Of the pretrained or prior-split weights.")
+    pretrained_on: str | None = None
+    leak_check: Literal["passed", "not run"] | None = None
+    options: dict[str, JsonValue] = Field({}, description="What else is needed to build the declared network.")
+
+
+class ClassBounds(Record):
+    """A second statement, with its own confidence: all of these hold together with probability 1 - delta."""
+
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    examples: tuple[Count, ...]
+    errors: tuple[Count, ...]
+    bounds: tuple[Fraction, ...]
+    balanced: Fraction
+
+
+class Certificate(Record):
+    """With probability at least 1 - delta over the n examples, the message's classifier errs at most `bound`."""
+
+    format_version: Literal[1]
+    bound: Fraction
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    n: Annotated[Count, Field(ge=1)]
+    train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
+    train_error: Fraction
+    test_error: Fraction | None = Field(description="For information only; it never selects anything.")
+    kl_nats: float
+    message: MessageInfo
+    dim: Count
+    levels: Count
+    projector: str | None = Field(description="Null when the message says: the prior, unchanged.")
+    model: str
+    model_options: dict[str, Count] = Field(description="The model's and projector's options, as the message has them.")
+    seed: Count
+    dataset: DatasetInfo
+    setting: Setting
+    prior: PriorInfo | None = None
+    assumptions: tuple[str, ...]
+    other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
+    class_bounds: ClassBounds | None = None
+    training: dict[str, JsonValue] = Field({}, description="How the message was found. The bound does not use it.")
+    environment: dict[str, str]
+    seconds: float
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2) + "\n"
+
+    def save(self, path: str | Path) -> None:
+        files.write_text(Path(path), self.to_json())
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Certificate":
+        try:
+            with Path(path).open("rb") as file:
+                raw = file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        if len(raw) > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, which is too large for a certificate.")
+        try:
+            return cls.model_validate_json(raw.decode("utf-8-sig", errors="replace"), strict=True)
+        except ValidationError as error:
+            problems = error.errors()
+            if any(p["loc"] == ("format_version",) and p["type"] == "literal_error" for p in problems):
+                raise InputError(f"{path} has a format_version that this release cannot read. Upgrade it.") from error
+            place = ".".join(map(str, problems[0]["loc"])) or "the file"
+            raise InputError(f"{path} is not a pacbound certificate ({place}: {problems[0]['msg']}).") from error

@@ -1,0 +1,137 @@
+"""Random linear maps P from d coordinates to D weights, with P^T P near the identity. P is never formed."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pacbound.core.seeds import Stream
+from pacbound.errors import InputError
+
+# Of the entries that a projector keeps in its factors.
+MAX_ENTRIES = 1 << 28
+
+
+def ceil_sqrt(value: int) -> int:
+    return math.isqrt(value - 1) + 1
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray(array, np.float32))
+
+
+def _padded(z: Tensor, rows: int, columns: int) -> Tensor:
+    return functional.pad(z, (0, rows * columns - len(z))).view(rows, columns)
+
+
+def _check_dim(name: str, dim: int, largest: int, reason: str) -> None:
+    if dim > largest:
+        raise InputError(f"--dim {dim:,} is too large for {name} here: {reason}. The largest useful d is {largest:,}.")
+
+
+def _check_entries(name: str, entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise InputError(f"{name} would store {entries:,} numbers here, over its limit of {MAX_ENTRIES:,}. Lower --dim.")
+
+
+class Projector(nn.Module):
+    """Calling it applies P to a vector of `dim` coordinates and gives `size` weights."""
+
+    def __init__(self, size: int, dim: int) -> None:
+        super().__init__()
+        _check_dim("the model", dim, size, f"it has {size:,} weights to train")
+        self.size, self.dim = size, dim
+
+
+class Identity(Projector):
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        super().__init__(size, dim)
+        if dim != size:
+            raise InputError(f"This model needs exactly {size:,} coordinates, not {dim:,}.")
+
+    def forward(self, z: Tensor) -> Tensor:
+        return z
+
+
+class Dense(Projector):
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        super().__init__(size, dim)
+        _check_entries("The dense projector", size * dim)
+        self.matrix = nn.Buffer(_tensor(stream.orthonormal(size, dim)))
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.matrix @ z
+
+
+class _Permuted(Projector):
+    """Fills a square grid of at least `size` entries, and deals them out to the weights at random."""
+
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        super().__init__(size, dim)
+        self.side = ceil_sqrt(size)
+        self.order = nn.Buffer(torch.from_numpy(stream.permutation(size)))
+
+    def deal(self, grid: Tensor) -> Tensor:
+        return grid.flatten().index_select(0, self.order)
+
+
+class KronProduct(_Permuted):
+    """(Q1 x Q2) z = Q1 Z Q2^T with orthonormal factors, in O(D sqrt d) time."""
+
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        super().__init__(size, dim, stream)
+        columns = ceil_sqrt(dim)
+        self.left = nn.Buffer(_tensor(stream.orthonormal(math.ceil(size / self.side), math.ceil(dim / columns))))
+        self.right = nn.Buffer(_tensor(stream.orthonormal(self.side, columns)))
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.deal(self.left @ _padded(z, self.left.shape[1], self.right.shape[1]) @ self.right.T)
+
+
+class KronSum(_Permuted):
+    """(1 x R1 + R2 x 1) z / sqrt(2D) with Gaussian factors, in O(D + d sqrt D) time."""
+
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        _check_dim("kron-sum", dim, self.rank(size), "further coordinates would cost bits and move nothing")
+        _check_entries("The kron-sum projector", (self.rank(size) + 1) * dim)
+        super().__init__(size, dim, stream)
+        self.factors = nn.Buffer(_tensor(stream.normal(self.rank(size) + 1, dim) / math.sqrt(2 * size)))
+
+    @staticmethod
+    def rank(size: int) -> int:
+        """Rows plus columns less one, which is 2 sqrt(D) - 1 for a square."""
+        return math.ceil(size / ceil_sqrt(size)) + ceil_sqrt(size) - 1
+
+    def forward(self, z: Tensor) -> Tensor:
+        terms = self.factors @ z
+        return self.deal(terms[self.side :, None] + terms[: self.side])
+
+
+class KronHead(Projector):
+    """A Kronecker product aligned with a linear head: weights (classes x features) = C Z F^T.
+
+    C spans the changes to the logits that do not move all classes alike, which no prediction could notice.
+    F mixes the features at random, so that each coordinate carries a like share of them.
+    """
+
+    def __init__(self, classes: int, features: int, dim: int, stream: Stream) -> None:
+        _check_dim("a linear head", dim, (classes - 1) * features, f"it has {features:,} inputs and {classes} classes")
+        super().__init__(classes * features, dim)
+        rows = min(classes - 1, dim)
+        columns = math.ceil(dim / rows)
+        _check_entries("The head's projector", features * columns)
+        # Cosines of rising frequency are orthonormal, sum to zero, and treat the classes alike.
+        cosines = np.cos(np.pi * np.outer(np.arange(classes) + 0.5, np.arange(1, rows + 1)) / classes)
+        self.left = nn.Buffer(_tensor(cosines * math.sqrt(2 / classes)))
+        self.right = nn.Buffer(_tensor(stream.orthonormal(features, columns)))
+
+    def matrix(self, z: Tensor) -> Tensor:
+        return _padded(z, self.left.shape[1], self.right.shape[1])
+
+    def forward(self, z: Tensor) -> Tensor:
+        return (self.left @ self.matrix(z) @ self.right.T).flatten()
+
+
+GENERAL = {"kron-product": KronProduct, "kron-sum": KronSum, "dense": Dense, "identity": Identity}

@@ -1,0 +1,45 @@
+"""Random numbers that are the same on every machine and in every version.
+
+Torch's generators differ by device and release, and NumPy's `Generator` promises nothing. PCG64's raw
+stream is guaranteed, so whatever a verifier must reproduce is derived from it, in float64.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+from scipy.special import ndtri
+
+# Splits and subsets use this seed whatever --seed is, so that there is no choice of split to pay for.
+SPLIT_SEED = 0
+
+
+class Stream:
+    """Draws for one purpose. Streams with different purposes are independent."""
+
+    def __init__(self, seed: int, purpose: str) -> None:
+        digest = hashlib.sha256(f"{seed}/{purpose}".encode()).digest()
+        self._source = np.random.PCG64(int.from_bytes(digest[:16], "big"))
+
+    def uniform(self, *shape: int) -> np.ndarray:
+        """Values strictly between 0 and 1."""
+        raw = self._source.random_raw(math.prod(shape))
+        return ((raw >> np.uint64(12)) + 0.5).reshape(shape) * 2.0**-52
+
+    def normal(self, *shape: int) -> np.ndarray:
+        return ndtri(self.uniform(*shape))
+
+    def permutation(self, size: int) -> np.ndarray:
+        # Each key carries its index in its low bits: there are no ties, so every sort agrees, and it runs in place.
+        index_mask = np.uint64((1 << size.bit_length()) - 1)
+        keys = self._source.random_raw(size)
+        keys &= ~index_mask
+        keys |= np.arange(size, dtype=np.min_scalar_type(size))
+        keys.sort()
+        keys &= index_mask
+        return keys.view(np.int64)
+
+    def orthonormal(self, rows: int, columns: int) -> np.ndarray:
+        """Uniformly random orthonormal columns. The first k do not depend on how many are asked for."""
+        q, r = np.linalg.qr(self.normal(columns, rows).T)
+        return q * np.sign(np.diagonal(r))

@@ -1,0 +1,1 @@
+"""Datasets and users' files, as arrays."""

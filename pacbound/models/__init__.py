@@ -1,0 +1,1 @@
+"""Architectures, stems and layers, and the classifier that a message names."""

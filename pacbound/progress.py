@@ -1,0 +1,40 @@
+"""How long work tells its caller where it is. The library itself prints nothing."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Called with a stage's name, the work done and the work in all. A stage ends with done == total.
+Listener = Callable[[str, int, int], None]
+
+# Whatever the user should be told goes here: `info` for news, `warning` for a change to what they asked for.
+log = logging.getLogger("pacbound")
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def report(stage: str, done: int, total: int) -> None:
+    if listener := _listener.get():
+        listener(stage, done, total)
+
+
+def track(items: Sequence[T], stage: str) -> Iterator[T]:
+    try:
+        for done, item in enumerate(items):
+            report(stage, done, len(items))
+            yield item
+    finally:
+        report(stage, len(items), len(items))

@@ -1,0 +1,1 @@
+"""Sweeps, and the folders that make long work resumable."""

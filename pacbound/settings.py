@@ -1,0 +1,124 @@
+"""Every option, defined once. The command line, config files and the Python API share these names."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from pacbound.errors import InputError
+
+MAX_DIM = 1_000_000
+MAX_LEVELS = 255
+
+
+def _split_commas(value: object) -> object:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @classmethod
+    def of(cls, **options: Any) -> Self:
+        """Validate options, with errors in the user's terms."""
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = flag(str(problem["loc"][0]))
+            if problem["type"] == "extra_forbidden":
+                known = ", ".join(map(flag, cls.model_fields))
+                raise InputError(f"There is no option {name}. The options are: {known}.") from error
+            reason = problem["msg"].replace("Input should", "it should")
+            raise InputError(f"{name} cannot be {problem['input']!r}: {reason}.") from error
+
+    def but(self, **changes: Any) -> Self:
+        return self.of(**{**dict(self), **changes})
+
+
+class DataOptions(Options):
+    """Data"""
+
+    dataset: Any = Field(
+        "digits",
+        description="digits, mnist, fashion-mnist, cifar10, cifar100 or svhn; a .csv, .tsv, .parquet or .npz file; "
+        "a folder of images with a folder for each class; or hf:NAME.",
+    )
+    data_dir: Path | None = Field(None, description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")
+    test_dataset: Any = Field(None, description="Test data in the same form, for information only.")
+    label: str | None = Field(None, description="A table's label column: a name, a position from 1, first or last.")
+    classes: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] | None = Field(
+        None, description="The class names, with commas between them, if you know them without looking at the data."
+    )
+    group: str | None = Field(None, description="A column, such as a patient's ID. One row of each group is certified.")
+    duplicates: Literal["keep", "drop"] | None = Field(None, description="What to do with repeated examples.")
+    train_size: int | None = Field(None, ge=1, description="Use a seeded, uniform subset of this many examples.")
+    shuffle_labels: bool = Field(False, description="Give the examples random labels.")
+    shuffle_pixels: bool = Field(False, description="Put the pixels of every image in one fixed random order.")
+    prior_fraction: float | None = Field(
+        None, gt=0, lt=1, description="Train a prior on this fraction of the data, and certify on the rest."
+    )
+
+
+class ModelOptions(Options):
+    """Model"""
+
+    model: Any = Field(
+        None,
+        description="scattering, linear, mlp, lenet5, cnn, resnet20, rim or transformer; file.py:name or "
+        "package.module:name; hf:NAME or timm:NAME. Searched if left out.",
+    )
+    model_options: dict[str, Annotated[int, Field(ge=0)]] = Field(
+        {}, description="A built-in model's options, as in mirror=1,size=2. Searched if left out."
+    )
+    prior_weights: Path | None = Field(None, description="Pretrained weights for --model.")
+    pretrained_on: str | None = Field(None, description="The data that the pretrained weights were trained on.")
+    tune: Literal["head", "norm", "all", "none"] | None = Field(
+        None, description="What to train in a pretrained network. The default is head."
+    )
+    resolution: int | None = Field(None, ge=8, le=1024, description="The image size that a pretrained network gets.")
+    bottleneck: Annotated[tuple[int, int], BeforeValidator(_split_commas)] | None = Field(
+        None, description="L,G: certify a table over a discrete bottleneck. Needs --prior-fraction."
+    )
+
+
+class MessageOptions(Options):
+    """Subspace and quantizer"""
+
+    dim: int | None = Field(None, ge=1, le=MAX_DIM, description="The subspace's dimension d. Searched if left out.")
+    projector: Literal["kron-product", "kron-sum", "dense", "conv-filters"] = Field(
+        "kron-product", description="How the subspace is drawn."
+    )
+    quantizer: Literal["kmeans", "uniform", "lattice"] | None = Field(
+        None, description="A codebook learned from a k-means or uniform start, or curvature-aware rounding to a grid."
+    )
+    levels: int | None = Field(None, ge=1, le=MAX_LEVELS, description="The size L of a learned codebook.")
+    step: float | None = Field(None, ge=1e-3, le=1e3, description="The lattice's step, in deviations of a coordinate.")
+    epsilon: float = Field(1.0, ge=0.01, le=10, description="For conv-filters: the error parameter.")
+    eta: float = Field(0.1, ge=1e-9, lt=1, description="For conv-filters: the failure probability.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the subspace and the training.")
+    delta: float = Field(0.05, gt=0, lt=1, description="The probability with which the bound may fail.")
+
+
+class TrainingOptions(Options):
+    """Training"""
+
+    effort: Literal["quick", "normal", "thorough"] = Field("normal", description="How long to search and train.")
+    epochs: int | None = Field(None, ge=0, description="Passes over the data in the subspace.")
+    quant_epochs: int | None = Field(None, ge=0, description="Passes over the data while quantizing.")
+    prior_epochs: int | None = Field(None, ge=1, description="Passes over the prior split.")
+    lr: float | None = Field(None, gt=0, description="The peak learning rate.")
+    batch_size: int = Field(128, ge=1, description="Examples in a training step.")
+    rate_weight: float | None = Field(
+        None, ge=0, description="The price of a bit in training, as a multiple of its price in the bound."
+    )
+    teacher: Any = Field(None, description="Weights of a trained --model to learn from. It never touches the prior.")
+    device: str = Field("auto", description="auto, cpu, cuda or cuda:N.")
+
+
+class Settings(TrainingOptions, MessageOptions, ModelOptions, DataOptions):
+    """All the options of one run. None means: choose for me."""

@@ -1,0 +1,1 @@
+"""Whatever finds a good message. Nothing here is trusted."""
