@@ -1,0 +1,36 @@
+"""What the data options ask the reader of a certificate to take on trust."""
+
+from collections.abc import Iterator
+
+from pacbound.data.source import Source
+from pacbound.settings import DataOptions
+
+
+def data_assumptions(source: Source, options: DataOptions, left_out: int, repeats: int) -> Iterator[str]:
+    yield from source.assumptions
+    if source.kind != "builtin":
+        yield "Nothing that was done to the data beforehand (scaling, selection, cleaning) was fitted on it."
+    if options.classes:
+        yield "The classes were declared without seeing the certified examples."
+    if options.prior_fraction:
+        yield f"The prior and the inputs' preparation saw only a seeded, uniform split of {left_out:,} other examples."
+    elif left_out:
+        yield f"The schema was fitted on a seeded, uniform split of {left_out:,} examples, which are left out of n."
+    if options.group:
+        yield (
+            f"The groups in column '{options.group}' are independent. One seeded row of each is certified, so the "
+            "bound is for a random row of a new group, with every group weighted equally whatever its size."
+        )
+    if options.duplicates == "drop":
+        yield (
+            "Equal examples are copies of one draw, never separate draws, and were kept once. The bound is for the "
+            "distribution of the originals, without the weight that copying gave them."
+        )
+    if repeats:
+        yield f"The {repeats:,} certified examples that equal another one are independent draws, not copies."
+    if options.train_size:
+        yield f"The data is a seeded, uniform subset of {options.train_size:,}, a size chosen without seeing it."
+    if options.shuffle_labels:
+        yield "Every label was replaced by an independent, uniform draw. The bound is for such labels, not real ones."
+    if options.shuffle_pixels:
+        yield "The pixels of every image were moved by one fixed permutation. The bound is for images treated so."

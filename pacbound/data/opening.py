@@ -1,0 +1,78 @@
+"""Choosing the reader for whatever was given as a dataset."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pacbound.data import formats
+from pacbound.data.arrays import Arrays
+from pacbound.data.builtin import BUILTIN, open_builtin
+from pacbound.data.source import Request, Source, listing
+from pacbound.errors import InputError
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".parquet")
+
+
+def open_source(dataset: Any, data_dir: Path | None, request: Request) -> Source:
+    if isinstance(dataset, str) and dataset in BUILTIN:
+        return open_builtin(dataset, data_dir, request)
+    if isinstance(dataset, str) and dataset.startswith("hf:"):
+        from pacbound.data.hub import open_hub
+
+        return open_hub(dataset, request)
+    if isinstance(dataset, str | os.PathLike):
+        return _open_path(Path(dataset).expanduser(), request)
+    x, y = dataset if isinstance(dataset, tuple) and len(dataset) == 2 else (dataset, None)
+    if hasattr(x, "columns"):
+        from pacbound.data.tables import open_frame
+
+        return open_frame("DataFrame", x, y, request)
+    if y is not None or (not request.labelled and (hasattr(x, "shape") or isinstance(x, list))):
+        return Arrays("arrays", x, y, request)
+    if hasattr(x, "__getitem__") and hasattr(x, "__len__") and not hasattr(x, "shape") and not isinstance(x, dict):
+        from pacbound.data.items import open_items
+
+        return open_items(x, request)
+    raise InputError(
+        f"A {type(x).__name__} alone is not a dataset. Give a name, a path, a tuple (x, y), a DataFrame, "
+        "or a torch Dataset that has a length."
+    )
+
+
+def _open_path(path: Path, request: Request) -> Source:
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        raise InputError(f"There is no file or folder {path}. The built-in datasets are {listing(BUILTIN)}.")
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return _open_npz(path, request)
+    if path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES:
+        from pacbound.data.tables import open_table
+
+        return open_table(path, request)
+    from pacbound.data.folders import is_image, open_images
+
+    if path.is_dir() or (is_image(path) and not request.labelled):
+        return open_images(path, request)
+    raise InputError(
+        f"{path} is not in a form that can be read. Give a .csv, .tsv, .parquet or .npz file, or a folder of images."
+    )
+
+
+def _open_npz(path: Path, request: Request) -> Source:
+    names = {name.lower(): name for name in formats.npz_names(path)}
+
+    def part(suffix: str) -> Source | None:
+        x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}")
+        if not request.labelled and len(names) == 1:
+            [x] = names.values()
+        if not x or (request.labelled and not y):
+            return None
+        labels = formats.read_npz(path, y) if y and request.labelled else None
+        return Arrays(path.name, formats.read_npz(path, x), labels, request)
+
+    # As test data or new data, a file with both parts stands for its test part.
+    source = next(filter(None, map(part, ("", "_test", "_train") if request.form else ("", "_train"))), None)
+    if source is None:
+        raise InputError(f"{path} has the arrays {listing(names.values())}. Name them x and y, or x_train and y_train.")
+    if request.form is None:
+        source.test = part("_test")
+    return source
