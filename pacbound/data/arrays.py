@@ -71,6 +71,9 @@ class Arrays(Source):
     def place(self, row: int) -> str:
         return f"index {row} of {self.name}"
 
+    def contents(self, sample: np.ndarray) -> np.ndarray:
+        return self._x
+
     def fit(self, rows: np.ndarray) -> Form:
         if not self.needs_split:
             return self._as_given

@@ -23,11 +23,11 @@ def data_assumptions(source: Source, options: DataOptions, left_out: int, repeat
         )
     if options.duplicates == "drop":
         yield (
-            "Equal examples are copies of one draw, never separate draws, and were kept once. The bound is for the "
+            "Identical examples are copies of one draw, never separate draws, and were kept once. The bound is for the "
             "distribution of the originals, without the weight that copying gave them."
         )
     if repeats:
-        yield f"The {repeats:,} certified examples that equal another one are independent draws, not copies."
+        yield f"The {repeats:,} certified examples that look like another one to the model are independent draws, not copies."
     if options.train_size:
         yield f"The data is a seeded, uniform subset of {options.train_size:,}, a size chosen without seeing it."
     if options.shuffle_labels:

@@ -18,7 +18,7 @@ def digests(examples: Examples) -> np.ndarray:
     """The SHA-256 of each example's input and label."""
     out = np.empty(len(examples), "S32")
     for part in storage.batches(examples.x.shape):
-        x = np.asarray(examples.x[part]).reshape(part.stop - part.start, -1).view(np.uint8)
+        x = np.ascontiguousarray(examples.x[part]).reshape(part.stop - part.start, -1).view(np.uint8)
         y = examples.y[part].astype("<i8")[:, None].view(np.uint8)
         out[part] = [hashlib.sha256(row).digest() for row in np.hstack([x, y])]
     return out
@@ -34,7 +34,7 @@ def first_copies(keys: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def count_repeats(keys: np.ndarray, left_out: int, *, prior: bool, settled: bool) -> int:
+def count_repeats(keys: np.ndarray, left_out: int, *, prior: bool, duplicates: str | None) -> int:
     """The certified examples that equal an earlier one. The first `left_out` keys are of the left-out rows."""
     first = first_copies(keys)[left_out:]
     n, repeats = len(first), int((first != np.arange(left_out, len(keys))).sum())
@@ -42,13 +42,16 @@ def count_repeats(keys: np.ndarray, left_out: int, *, prior: bool, settled: bool
     found = f"{repeats:,} of the {n:,} examples to certify repeat another one"
     if shared:
         found += f", {shared:,} of them one in the prior's split"
-    if not settled and (repeats > MAX_REPEATS * n or shared > MAX_SHARED_WITH_PRIOR * n):
+    if duplicates == "keep" or not repeats:
+        return repeats
+    too_many = repeats > MAX_REPEATS * n or shared > MAX_SHARED_WITH_PRIOR * n
+    advice = "If they are copies (oversampling, a join, a file added twice), use --duplicates drop."
+    if duplicates == "drop":
+        advice = "They differ only in what the model is not given, so they were not dropped. If copies, remove them."
+    if too_many:
         raise InputError(
-            f"{found}. The bound needs independent examples, and copies make it too low. If they are copies "
-            "(oversampling, a join, a file added twice), use --duplicates drop. If they are separate observations "
-            "that happen to be equal, use --duplicates keep."
+            f"{found}. The bound needs independent examples, and copies make it too low. {advice} If they are "
+            "separate observations that happen to be equal, use --duplicates keep."
         )
-    if repeats and not settled:
-        tell = log.warning if repeats > 0.01 * n else log.info
-        tell(f"{found}. They are taken as independent; if they are copies, use --duplicates drop.")
+    (log.warning if repeats > 0.01 * n else log.info)(f"{found}, and are taken as independent. {advice}")
     return repeats

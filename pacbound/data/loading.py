@@ -76,7 +76,7 @@ def load_task(
 
     keys = identity.digests(examples)
     has_prior = options.prior_fraction is not None
-    repeats = identity.count_repeats(keys, left_out, prior=has_prior, settled=options.duplicates is not None)
+    repeats = identity.count_repeats(keys, left_out, prior=has_prior, duplicates=options.duplicates)
     info = DatasetInfo(
         name=source.name,
         sha256=identity.fingerprint(keys, ordered=len(train) < len(rows)),
@@ -163,13 +163,10 @@ def _fit(source: Source, rows: np.ndarray, options: DataOptions) -> _Fitted:
 
 
 def _distinct_rows(source: Source) -> np.ndarray:
-    """Copies are dropped before the split, so that none lands on both sides.
-
-    Rows are compared as prepared, so that an ID column does not hide a copy. That takes a form, which is thrown away.
-    """
+    """Copies are dropped before the split, so that none lands on both sides."""
     rows = np.arange(len(source))
-    form = source.fit(split_rows(source, rows, DataOptions(), fits_classes=False).left_out)
-    keys = identity.digests(Examples(source.prepare(form, rows), labels.codes(source.labels)))
+    sample = split_rows(source, rows, DataOptions.of(), fits_classes=False).left_out
+    keys = identity.digests(Examples(source.contents(sample), labels.codes(source.labels)))
     distinct = rows[identity.first_copies(keys) == rows]
     log.info(f"Dropped {len(rows) - len(distinct):,} repeats from the {len(rows):,} examples of {source.name}.")
     return distinct

@@ -1,7 +1,7 @@
 """What every reader offers: rows, their labels, and a way to prepare inputs that is fitted on named rows only."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -10,6 +10,8 @@ from pydantic import ValidationError
 
 from pacbound.core.certificate import Record
 from pacbound.errors import InputError
+
+LABEL_NAMES = ("label", "class", "target")
 
 R = TypeVar("R", bound=Record)
 
@@ -77,6 +79,10 @@ class Source(ABC):
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         """A new array of these rows' inputs. Each is a function of its own row and the form."""
 
+    def contents(self, sample: np.ndarray) -> np.ndarray:
+        """An array with a row for each example, equal only where two inputs are the same. `sample` is as for `fit`."""
+        return self.prepare(self.fit(sample), np.arange(len(self)))
+
     def row_name(self, row: int) -> str:
         return str(row + 1)
 
@@ -88,3 +94,23 @@ def listing(names: Iterable[object], limit: int = 20) -> str:
     """Names for a message, which stays short however many there are."""
     texts = [str(name)[:60] for name in names]
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
+
+
+def choose_column(table: str, columns: Sequence[str], option: str, choice: str) -> str:
+    positions = {str(position): column for position, column in enumerate(columns, 1)}
+    choices = positions | {"first": columns[0], "last": columns[-1]} | {column: column for column in columns}
+    if choice not in choices:
+        raise InputError(
+            f"{table} has no column '{choice}'. Its columns are: {listing(columns, 40)}. Choose one with {option}."
+        )
+    return choices[choice]
+
+
+def choose_label(table: str, columns: Sequence[str], choice: str | None) -> str:
+    usual = [column for column in columns if column.lower() in LABEL_NAMES]
+    if choice is None and len(usual) != 1:
+        raise InputError(
+            f"Which column of {table} is the label? Its columns are: {listing(columns, 40)}. "
+            "Choose one with --label: a name, a position from 1, first or last."
+        )
+    return choose_column(table, columns, "--label", usual[0] if choice is None else choice)

@@ -1,0 +1,128 @@
+"""A table's cells, streamed through DuckDB. Its columns are c0, c1, ..., so no name in a file reaches a query."""
+
+import glob
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from pacbound.data import storage
+from pacbound.data.layout import MISSING, Layout
+from pacbound.errors import InputError
+
+MAX_COLUMNS = 10_000
+# Stands for a cell that is neither a number nor missing.
+NOT_A_NUMBER = -sys.float_info.max
+_NUMERIC_TYPE = re.compile(r"[A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _number_macro(name: str, point: str, thousands: str) -> str:
+    """Numbers as spreadsheets show them: $1,234.50, 12%, (3.5), 1 234,5."""
+    bare = r"regexp_replace(replace(cell, chr(8722), '-'), '[\s\p{Zs}\p{Sc}%''’]', '', 'g')"  # noqa: RUF001
+    signed = rf"regexp_replace({bare}, '^\((.*)\)$', '-\1')"
+    pattern = rf"[-+]?(\d*|[1-9]\d{{0,2}}([{thousands}]\d{{2,3}})*[{thousands}]\d{{3}})([{point}]\d*)?([eE][-+]?\d+)?"
+    plain = f"replace(replace({signed}, '{thousands}', ''), '{point}', '.')"
+    return f"""CREATE MACRO {name}(cell) AS coalesce(
+        CASE WHEN NOT contains(cell, '{thousands}') THEN try_cast(replace(cell, '{point}', '.') AS DOUBLE) END,
+        CASE WHEN category(cell) = '' THEN 'NaN'::DOUBLE
+             WHEN regexp_full_match({signed}, '{pattern}') THEN try_cast({plain} AS DOUBLE) END,
+        {NOT_A_NUMBER!r}::DOUBLE)"""
+
+
+_MACROS = (
+    f"""CREATE MACRO category(cell) AS CASE WHEN cell IS NULL OR lower(trim(cell)) IN {MISSING}
+        THEN '' ELSE lower(trim(cell)) END""",
+    _number_macro("with_point", ".", ","),
+    _number_macro("with_comma", ",", "."),
+)
+
+
+class Cells:
+    """The view `cells`, whose rows come in the table's order in every query."""
+
+    def __init__(self, name: str, table: Any, layout: Layout | None = None) -> None:
+        """`table` is the path of a text file, with its layout, or of a Parquet file; or a data frame."""
+        self.name = name
+        self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "2GB"})
+        with self._explained():
+            self._database.execute("SET enable_progress_bar = false; SET temp_directory = ''")
+            for macro in _MACROS:
+                self._database.execute(macro)
+            if layout:
+                self._check_width(layout.width)
+            scan = self._scan(table, layout)
+            described = self._database.execute(f"DESCRIBE FROM {scan}").fetchall()
+            self._check_width(len(described))
+            self.names: list[str] = [column[0] for column in described]
+            self.typed = [bool(_NUMERIC_TYPE.fullmatch(column[1])) for column in described]
+            columns = ", ".join(f"c{at}" for at in range(len(described)))
+            # Spreadsheets write an empty line as a row of delimiters.
+            filled = f"WHERE coalesce({columns}) IS NOT NULL" if layout else ""
+            self._database.execute(f"CREATE VIEW cells AS FROM {scan} AS scan({columns}) {filled}")
+
+    def _check_width(self, width: int) -> None:
+        if width > MAX_COLUMNS:
+            raise InputError(f"{self.name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use an .npz file.")
+
+    def _scan(self, table: Any, layout: Layout | None) -> str:
+        if not isinstance(table, Path):
+            self._database.register("frame", table)
+            return "frame"
+        path = quoted(glob.escape(str(table.absolute())))
+        if layout is None:
+            return f"read_parquet({path}, hive_partitioning = false)"
+        columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(layout.width))
+        return f"""read_csv({path}, auto_detect = false, hive_partitioning = false, columns = {{{columns}}},
+            delim = {quoted(layout.delimiter)}, quote = '"', escape = '"', skip = {layout.titles},
+            header = {layout.header is not None})"""
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, UnicodeError) as error:
+            # The rest of DuckDB's message is advice on options that the user does not have.
+            lines = str(error).partition("Possible")[0].strip().splitlines()[:4]
+            cause = "; ".join(line[:200] for line in lines if line.strip())
+            raise InputError(
+                f"Cannot read {self.name} as a table ({cause}). A text file must be UTF-8, with the same number of "
+                "cells in every row."
+            ) from error
+
+    def text(self, at: int) -> str:
+        return f"c{at}::VARCHAR"
+
+    def category(self, at: int) -> str:
+        return f"category({self.text(at)})"
+
+    def number(self, at: int, decimal: str) -> str:
+        """NaN or NULL if the cell is missing, and NOT_A_NUMBER if it is text."""
+        return f"c{at}::DOUBLE" if self.typed[at] else f"with_{'comma' if decimal == ',' else 'point'}({self.text(at)})"
+
+    def stream(self, expressions: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
+        with self._explained():
+            result = self._database.execute(f"SELECT {', '.join(expressions)} FROM cells")
+            while batch := result.fetchmany(max(1, storage.BATCH_VALUES // 256 // len(expressions))):
+                yield batch
+
+    def sample(self, rows: Sequence[int]) -> list[tuple[str, float, float]]:
+        """Every cell of these rows, in the table's order: as a category, and as a number with a point or a comma."""
+        width = len(self.names)
+        with self._explained():
+            return self._database.execute(
+                f"""WITH picked AS MATERIALIZED (
+                    SELECT position, [{", ".join(map(self.text, range(width)))}] AS texts
+                    FROM (SELECT row_number() OVER () - 1 AS position, * FROM cells)
+                    WHERE position IN ({", ".join(map(str, rows))}))
+                SELECT category(cell), with_point(cell), with_comma(cell)
+                FROM (SELECT position, unnest(texts) AS cell, unnest(range({width})) AS place FROM picked)
+                ORDER BY position, place"""
+            ).fetchall()

@@ -1,0 +1,106 @@
+"""Images of any size and mode, decoded to 8-bit pixels of one size."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median_low
+from typing import IO, Annotated
+
+import numpy as np
+from PIL import Image, ImageOps
+from pydantic import Field
+
+from pacbound import progress
+from pacbound.core.certificate import Record
+from pacbound.data import storage
+from pacbound.data.source import Form, Request, Source
+from pacbound.errors import InputError
+
+MAX_PIXELS = 80_000_000
+# A network that is trained from scratch under a bound gains little from more.
+MAX_FITTED_SIDE = 64
+FIT_IMAGES = 200
+# Other formats that Pillow knows, such as EPS, start outside programs.
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_MODES = {1: "L", 3: "RGB"}
+
+
+class ImageSchema(Record):
+    # The side that a pretrained network asked for. Without it, the input shape was fitted on the split.
+    image_side: Annotated[int, Field(ge=1, le=2048)] | None
+
+
+class Images(Source):
+    def __init__(
+        self, name: str, names: Sequence[str], image: Callable[[int], Path | IO[bytes] | Image.Image], request: Request
+    ) -> None:
+        self.name, self.kind = name, "images"
+        self._names, self._image, self._side = names, image, request.image_side
+        self.needs_split = request.image_side is None
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def row_name(self, row: int) -> str:
+        return self._names[row]
+
+    def place(self, row: int) -> str:
+        return f"image {self._names[row]}"
+
+    def fit(self, rows: np.ndarray) -> Form:
+        schema = ImageSchema(image_side=self._side).model_dump()
+        if self._side:
+            return Form((3, self._side, self._side), "uint8", schema)
+        widths, heights, colour = [], [], False
+        for row in rows[:FIT_IMAGES].tolist():
+            image = self._decode(row)
+            widths.append(image.width)
+            heights.append(image.height)
+            colour = colour or bool(image.mode == "RGB" and np.ptp(np.asarray(image.resize((32, 32))), axis=2).any())
+        width, height = median_low(widths), median_low(heights)
+        longest = max(width, height, MAX_FITTED_SIDE)
+        height, width = (max(1, side * MAX_FITTED_SIDE // longest) for side in (height, width))
+        return Form((3 if colour else 1, height, width), "uint8", schema)
+
+    def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
+        if form.input_dtype != "uint8" or len(form.input_shape) != 3 or form.input_shape[0] not in _MODES:
+            raise InputError(
+                f"{self.name} holds images, but the classifier takes {form.input_dtype} arrays of shape "
+                f"{form.input_shape}. Give such arrays in an .npz file."
+            )
+        channels, height, width = form.input_shape
+        out = storage.allocate((len(rows), *form.input_shape), np.uint8, self.name)
+        for place, row in enumerate(progress.track(rows.tolist(), f"Reading {self.name}")):
+            image = self._decode(row).convert(_MODES[channels])
+            resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+            out[place] = np.atleast_3d(resized).transpose(2, 0, 1)
+        return out
+
+    def _decode(self, row: int) -> Image.Image:
+        try:
+            given = self._image(row)
+            if isinstance(given, Image.Image):
+                return _upright(given)
+            with (
+                warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+                Image.open(given, formats=FORMATS) as image,
+            ):
+                return _upright(image)
+        # Pillow's decoders raise errors of many types on a damaged file.
+        except Exception as error:
+            raise InputError(f"Cannot read {self.place(row)} ({error}). Repair it or remove it.") from error
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """The image as a viewer shows it, in mode L or RGB."""
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(f"it is {image.width} x {image.height}, and the limit is {MAX_PIXELS:,} pixels")
+    image = ImageOps.exif_transpose(image)
+    if image.mode == "F":
+        raise ValueError("its pixels are floats with no fixed range; give such images as an .npz file")
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips 16 bits at 255.
+        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode in _MODES.values() else image.convert("RGB")
