@@ -14,7 +14,7 @@ from pacbound.settings import MAX_DIM, MAX_LEVELS
 
 # Each name has a fixed list of options, which are whole numbers. A "declared" model comes from the prior.
 MODELS: dict[str, tuple[str, ...]] = {
-    "scattering": ("mirror", "upright", "whiten"),
+    "scattering": ("size", "mirror", "upright"),
     "linear": (),
     "declared": ("tune", "resolution"),
     "cnn": (),

@@ -110,28 +110,32 @@ class KronSum(_Permuted):
 
 
 class KronHead(Projector):
-    """A Kronecker product aligned with a linear head: weights (classes x features) = C Z F^T.
+    """A Kronecker product aligned with a linear head: weights (classes x features) = C Z^T F^T.
 
     C spans the changes to the logits that do not move all classes alike, which no prediction could notice.
-    F mixes the features at random, so that each coordinate carries a like share of them.
+    F mixes the features at random, or just the leading ones if they are `ordered`. Its columns grow in length,
+    so the first coordinates are fine ones: rounding does those last, to cancel what the others left over.
     """
 
-    def __init__(self, classes: int, features: int, dim: int, stream: Stream) -> None:
+    def __init__(self, classes: int, features: int, dim: int, stream: Stream, ordered: bool = False) -> None:
         _check_dim("a linear head", dim, (classes - 1) * features, f"it has {features:,} inputs and {classes} classes")
         super().__init__(classes * features, dim)
         rows = min(classes - 1, dim)
         columns = math.ceil(dim / rows)
-        _check_entries("The head's projector", features * columns)
+        _check_entries("The head's projector", max(features * columns, self.size))
         # Cosines of rising frequency are orthonormal, sum to zero, and treat the classes alike.
         cosines = np.cos(np.pi * np.outer(np.arange(classes) + 0.5, np.arange(1, rows + 1)) / classes)
         self.left = nn.Buffer(_tensor(cosines * math.sqrt(2 / classes)))
-        self.right = nn.Buffer(_tensor(stream.orthonormal(features, columns)))
+        mixed = columns if ordered else features
+        mixing = stream.orthonormal(mixed, columns) * (np.arange(1, columns + 1) / columns) ** 0.3
+        self.right = nn.Buffer(_tensor(np.pad(mixing * math.sqrt(mixed / columns), ((0, features - mixed), (0, 0)))))
 
     def matrix(self, z: Tensor) -> Tensor:
-        return _padded(z, self.left.shape[1], self.right.shape[1])
+        """C Z^T: the head's weights on the projected features."""
+        return self.left @ _padded(z, self.right.shape[1], self.left.shape[1]).T
 
     def forward(self, z: Tensor) -> Tensor:
-        return (self.left @ self.matrix(z) @ self.right.T).flatten()
+        return (self.matrix(z) @ self.right.T).flatten()
 
 
 GENERAL = {"kron-product": KronProduct, "kron-sum": KronSum, "dense": Dense, "identity": Identity}

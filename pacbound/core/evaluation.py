@@ -1,0 +1,115 @@
+"""Running a classifier as a certificate requires: in IEEE float32, on every example once, as it is."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacbound import progress
+from pacbound.errors import InputError
+
+# A margin under this fraction of the scores' scale could flip on other hardware.
+NEAR_TIE = 1e-4
+
+_cautious: ContextVar[bool] = ContextVar("cautious", default=False)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index.isdecimal() or name == "cuda")):
+        raise InputError(f"--device cannot be {name!r}: it should be auto, cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device {name} is not there: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
+    return torch.device(name)
+
+
+def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tensor:
+    """A batch as a model gets it: pixels between 0 and 1, anything else unchanged."""
+    batch = (x if isinstance(x, Tensor) else torch.tensor(x)).to(device, non_blocking=True)
+    return batch / 255 if batch.dtype == torch.uint8 else batch
+
+
+@contextmanager
+def exact() -> Iterator[None]:
+    """No gradients, no autocast, and no TF32 or bfloat16 inside float32 kernels."""
+    kernels = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]  # type: ignore[attr-defined]
+    kernels += [getattr(torch.backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]
+    before = [kernel.fp32_precision for kernel in kernels]
+    try:
+        for kernel in kernels:
+            kernel.fp32_precision = "ieee"
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        for kernel, precision in zip(kernels, before, strict=True):
+            kernel.fp32_precision = precision
+
+
+def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
+    """For a layer that makes hard choices, each won by `gap` among scores of size `scale` (examples first).
+
+    While errors are counted for a new certificate, an example with a near-tie becomes NaN, which is an error.
+    """
+    if not _cautious.get():
+        return output
+    unsafe = ~(gap > NEAR_TIE * scale).reshape(len(output), -1).all(dim=1)
+    return output.masked_fill(unsafe.view(-1, *[1] * (output.ndim - 1)), math.nan)
+
+
+def run(
+    function: Callable[[Tensor], Tensor],
+    x: np.ndarray,
+    device: torch.device,
+    stage: str,
+    rows: np.ndarray | None = None,
+) -> np.ndarray:
+    """The outputs for all of `x`, or for some rows. The batches are small enough to stay in a CPU's cache."""
+    size = max(1, min(1024, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
+    count = len(x if rows is None else rows)
+    outputs = np.empty(0)
+    with exact():
+        for start in progress.track(range(0, count, size), stage):
+            part = slice(start, start + size)
+            output = function(as_input(x[part if rows is None else rows[part]], device)).cpu().numpy()
+            if start == 0:
+                outputs = np.empty((count, *output.shape[1:]), output.dtype)
+            outputs[part] = output
+    return outputs
+
+
+@dataclass(frozen=True)
+class Predictions:
+    # The class with the largest logit, or -1 where a logit is not finite.
+    classes: np.ndarray
+    near_tie: np.ndarray
+
+    def wrong(self, labels: np.ndarray) -> np.ndarray:
+        return (self.classes != labels) | (labels < 0)
+
+
+def predict(
+    classifier: Callable[[Tensor], Tensor], x: np.ndarray, device: torch.device, *, cautious: bool = False
+) -> Predictions:
+    def summarise(batch: Tensor) -> Tensor:
+        logits = classifier(batch)
+        if logits.dtype not in (torch.float32, torch.float64) or logits.ndim != 2 or len(logits) != len(batch):
+            raise InputError(f"The model gives {logits.dtype} {tuple(logits.shape)}, not float32 logits per example.")
+        top, scale = logits.topk(2), logits.abs().amax(dim=1)
+        classes = logits.argmax(dim=1).where(scale.isfinite(), -1)
+        return torch.stack([classes.float(), (top.values[:, 0] - top.values[:, 1]).float(), scale.float()], dim=1)
+
+    token = _cautious.set(cautious)
+    try:
+        classes, margins, scales = run(summarise, x, device, "Classifying").T
+    finally:
+        _cautious.reset(token)
+    # An example's logits can be small by cancellation, with rounding errors as large as any other's.
+    typical = np.median(np.nan_to_num(scales, posinf=0))
+    return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

@@ -1,0 +1,45 @@
+"""The models that a message can name. Their definitions are part of the certificate's format."""
+
+import math
+
+from torch import nn
+
+from pacbound.core.certificate import DatasetInfo
+from pacbound.core.message import Spec
+from pacbound.errors import InputError
+from pacbound.models import architectures, scattering
+from pacbound.models.initial import initialise
+from pacbound.models.network import Head, Network, Standardize
+
+# How many values each option has, counting from 0.
+OPTION_VALUES = {"size": len(scattering.SIZES), "mirror": len(scattering.MIRRORS), "upright": 2}
+_TRAINED = {
+    "mlp": architectures.mlp,
+    "lenet5": architectures.lenet5,
+    "cnn": architectures.cnn,
+    "resnet20": architectures.resnet20,
+}
+_FOR_ANY_SHAPE = ("linear", "mlp")
+
+
+def build(spec: Spec, data: DatasetInfo) -> Network:
+    shape, classes = data.input_shape, len(data.classes)
+    _check(spec, data)
+    if spec.model == "scattering":
+        size = spec.options["size"]
+        stem = scattering.scattering(shape, size, spec.options["mirror"], spec.options["upright"])
+        return Network(Head(scattering.SIZES[size][3], classes, ordered=True), stem)
+    if spec.model == "linear":
+        features = math.prod(shape)
+        return Network(Head(features, classes, Standardize(features**-0.5) if len(shape) > 1 else nn.Identity()))
+    return Network(initialise(_TRAINED[spec.model](shape, classes), spec.seed))
+
+
+def _check(spec: Spec, data: DatasetInfo) -> None:
+    if data.input_dtype == "int64":
+        raise InputError(f"{spec.model} cannot read tokens. Give your own --model, or make the inputs floats.")
+    if len(data.input_shape) != 3 and spec.model not in _FOR_ANY_SHAPE:
+        raise InputError(f"{spec.model} needs images, and these inputs have shape {data.input_shape}. Use linear or mlp.")
+    for name, count in OPTION_VALUES.items():
+        if spec.options.get(name, 0) >= count:
+            raise InputError(f"The option {name} runs from 0 to {count - 1}, so it cannot be {spec.options[name]}.")

@@ -1,0 +1,78 @@
+"""What a model is to the rest of the package, and what stands behind a message."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pacbound.core.certificate import PriorInfo, Setting
+from pacbound.core.message import Spec
+
+
+@dataclass(frozen=True)
+class Network:
+    """A frozen stem, whose output is computed once for a dataset, under a body with its initial weights w0.
+
+    The body's parameters that require gradients span the space in which the subspace is drawn. The body is new
+    on each build; equal stems are one object, which is how their features are shared.
+    """
+
+    body: nn.Module
+    stem: nn.Module | None = None
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Whatever is fixed without seeing the certified examples. From scratch with a built-in model: nothing."""
+
+    setting: Setting = "scratch"
+    # Of the declared model, which a message can name instead of a built-in one.
+    name: str = ""
+    build: Callable[[Spec], Network] | None = None
+    # The message's options for the declared model.
+    options: dict[str, int] = field(default_factory=dict)
+    # Whether "the prior, unchanged" is a classifier worth trying, and whether anything else is.
+    complete: bool = False
+    trainable: bool = True
+    info: PriorInfo | None = None
+    # Weights that exist nowhere else, and are saved beside the certificate.
+    weights: dict[str, Tensor] | None = None
+    assumptions: tuple[str, ...] = ()
+    # Its index among the priors that were tried on this dataset.
+    alternative: int = 0
+
+
+class Head(nn.Module):
+    """A linear classifier that starts at zero, over features of about unit length and a constant.
+
+    `prepare` has no parameters. With `ordered`, the features come in falling order of importance.
+    """
+
+    def __init__(self, features: int, classes: int, prepare: nn.Module | None = None, ordered: bool = False) -> None:
+        super().__init__()
+        self.prepare, self.ordered = prepare or nn.Identity(), ordered
+        self.weight = nn.Parameter(torch.zeros(classes, 1 + features))
+
+    def features(self, x: Tensor) -> Tensor:
+        return functional.pad(self.prepare(x).flatten(1), (1, 0), value=0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.features(x) @ self.weight.T
+
+
+class Standardize(nn.Module):
+    """Centres and scales each example by itself alone, so that no statistic of a dataset is needed."""
+
+    def __init__(self, gain: float = 1.0) -> None:
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.layer_norm(x, x.shape[1:], eps=1e-2) * self.gain
+
+
+def fan_in(weight: Tensor) -> int:
+    return math.prod(weight.shape[1:])

@@ -1,0 +1,78 @@
+"""w = w0 + P z: from a message's header to a family of classifiers, one for each vector of coordinates."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+
+from pacbound.core import projectors
+from pacbound.core.bits import MessageError
+from pacbound.core.certificate import DatasetInfo
+from pacbound.core.message import Spec
+from pacbound.core.seeds import Stream
+from pacbound.errors import InputError
+from pacbound.models import builtin
+from pacbound.models.network import Head, Network, Prior, fan_in
+
+
+class Subspace(nn.Module):
+    """Calling it with coordinates and a batch of the stem's features gives logits."""
+
+    def __init__(self, spec: Spec, network: Network) -> None:
+        super().__init__()
+        self.spec, self.network, self.body = spec, network, network.body.eval()
+        self._trained = {name: p.shape for name, p in self.body.named_parameters() if p.requires_grad}
+        self._sizes = [math.prod(shape) for shape in self._trained.values()]
+        if not sum(self._sizes):
+            raise InputError("The model has no parameters to train.")
+        self.body.requires_grad_(False)
+        self.projector = _projector(spec, self.body, self._trained)
+        self._scales = [_scale(self.body, name, self.projector) for name in self._trained]
+
+    def weights(self, z: Tensor) -> dict[str, Tensor]:
+        with torch.autocast(z.device.type, enabled=False):
+            parts = zip(self._trained.items(), self.projector(z).split(self._sizes), self._scales, strict=True)
+            return {
+                name: torch.add(self.body.get_parameter(name), part.view(shape), alpha=scale)
+                for (name, shape), part, scale in parts
+            }
+
+    def forward(self, z: Tensor, features: Tensor) -> Tensor:
+        return torch.func.functional_call(self.body, self.weights(z), features)
+
+    def body_at(self, z: Tensor) -> nn.Module:
+        """An ordinary module that has these coordinates' weights, in evaluation mode."""
+        body = copy.deepcopy(self.body)
+        for name, weight in self.weights(z.detach()).items():
+            body.get_parameter(name).copy_(weight)
+        return body.eval()
+
+
+def build_network(spec: Spec, data: DatasetInfo, prior: Prior) -> Network:
+    if spec.model != "declared":
+        return builtin.build(spec, data)
+    if prior.build is None:
+        raise MessageError("The message names a declared model, and the certificate declares none.")
+    return prior.build(spec)
+
+
+def _projector(spec: Spec, body: nn.Module, trained: dict[str, torch.Size]) -> projectors.Projector:
+    stream = Stream(spec.seed, "projector")
+    if isinstance(body, Head) and spec.projector == "kron-product":
+        classes, features = body.weight.shape
+        return projectors.KronHead(classes, features, spec.dim, stream, body.ordered)
+    return projectors.GENERAL[spec.projector](sum(map(math.prod, trained.values())), spec.dim, stream)
+
+
+def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float:
+    """A parameter's share of P: 1/sqrt(fan-in), with a gain that leaves trained coordinates near 1 in any model."""
+    if isinstance(projector, projectors.KronHead | projectors.Identity):
+        return 1.0
+    if isinstance(body, Head):
+        return 2 * math.sqrt(projector.size / projector.dim)
+    parameter, owner = body.get_parameter(name), body.get_submodule(name.rpartition(".")[0])
+    gain = (projector.size / projector.dim) ** 0.25 * getattr(owner, "subspace_gain", 1.0)
+    if isinstance(owner, nn.Embedding | nn.EmbeddingBag):
+        return gain
+    return gain / math.sqrt(fan_in(parameter) if parameter.ndim > 1 else 16)

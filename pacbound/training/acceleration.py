@@ -1,0 +1,66 @@
+"""What makes a training step fast on each kind of device. Certification uses none of it."""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from pacbound.progress import log
+
+_WARM_UP_STEPS = 3
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def low_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device), cache_enabled=False)
+
+
+class Captured:
+    """Replays a step as one CUDA graph. Other batch shapes, and steps that cannot be captured, run as they are."""
+
+    def __init__(self, step: Callable[[Tensor, Tensor], None]) -> None:
+        self._step, self._calls = step, 0
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._inputs: tuple[Tensor, ...] = ()
+
+    def __call__(self, x: Tensor, targets: Tensor) -> None:
+        self._calls += 1
+        with torch.cuda.device(x.device):
+            if self._calls <= _WARM_UP_STEPS:
+                self._warm_up(x, targets)
+                return
+            if self._calls == _WARM_UP_STEPS + 1:
+                self._capture()
+            if self._graph is None or x.shape != self._inputs[0].shape:
+                self._step(x, targets)
+                return
+            self._inputs[0].copy_(x)
+            self._inputs[1].copy_(targets)
+            self._graph.replay()
+
+    def _warm_up(self, x: Tensor, targets: Tensor) -> None:
+        """Real steps, on a side stream as capture requires."""
+        self._inputs = self._inputs or (x.clone(), targets.clone())
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._step(x, targets)
+        torch.cuda.current_stream().wait_stream(stream)
+
+    def _capture(self) -> None:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        try:
+            with torch.cuda.graph(graph):
+                self._step(*self._inputs)
+            self._graph = graph
+        except RuntimeError as error:
+            torch.cuda.set_stream(stream)
+            log.info("This model's step cannot be captured as a CUDA graph, so it runs eagerly (%s).", error)

@@ -1,0 +1,79 @@
+"""A codebook of L values, trained together with the coordinates under straight-through gradients."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacbound.core import codes
+from pacbound.core.message import Quantized, Table
+from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.coordinates import losses
+from pacbound.training.descent import Goal, Schedule, descend
+from pacbound.training.problem import Problem
+
+_FLOAT16_MAX = float(np.finfo(np.float16).max)
+# A level moves many coordinates at once, so it takes smaller steps.
+_CODEBOOK_PACE = 0.1
+
+
+def kmeans_start(z: Tensor, levels: int) -> Tensor:
+    if len(distinct := z.unique()) <= levels:
+        return distinct
+    from sklearn.cluster import KMeans
+
+    centres = KMeans(levels, n_init=3, random_state=0).fit(z.double().numpy()[:, None]).cluster_centers_
+    return torch.from_numpy(centres[:, 0]).float().sort().values
+
+
+def uniform_start(z: Tensor, levels: int) -> Tensor:
+    return torch.linspace(float(z.min()), float(z.max()), levels) if levels > 1 else z.mean()[None]
+
+
+def quantize(z: Tensor, codebook: Tensor) -> Tensor:
+    """Each coordinate's nearest level. d w_i / d z_j is 1 where i = j, and d w_i / d c_k is 1 where i is at level k."""
+    symbols = codes.nearest(z[:, None], codebook[:, None])
+    # As a product, the levels' gradients are summed in a fixed order on any device.
+    chosen = (symbols[:, None] == torch.arange(len(codebook), device=z.device)) * codebook
+    return codes.straight_through(z, chosen.sum(dim=1))
+
+
+def smooth_length(z: Tensor, codebook: Tensor) -> Tensor:
+    """d H(p) in nats, with each coordinate shared between nearby levels so that it has a gradient."""
+    levels = codebook.detach()
+    spacing = ((levels.max() - levels.min()) / max(1, len(levels) - 1)).clamp(min=1e-12)
+    counts = (-4 * codes.squared_distances(z[:, None], levels[:, None]) / spacing**2).softmax(dim=1).sum(dim=0)
+    return -(counts * (counts / len(z) + 1e-6).log()).sum()
+
+
+def to_table(z: Tensor, codebook: Tensor) -> Quantized:
+    """As it will be sent: float16 values, and no level that is empty or repeated."""
+    z, codebook = z.detach().cpu(), codebook.detach().cpu()
+    sent = codebook.clamp(-_FLOAT16_MAX, _FLOAT16_MAX).half().numpy() + np.float16(0)
+    values, symbols = np.unique(sent[codes.nearest(z[:, None], codebook[:, None]).numpy()], return_inverse=True)
+    return Quantized(Table(values), symbols)
+
+
+def train_together(
+    problem: Problem, z: Tensor, codebook: Tensor, schedule: Schedule, rate_weight: float, saved: Checkpoints, key: str
+) -> Quantized:
+    z, codebook = (tensor.to(problem.device, copy=True).requires_grad_() for tensor in (z, codebook))
+    price = torch.zeros((), device=problem.device)
+
+    def reprice(error: float, loss: float) -> None:
+        price.fill_(rate_weight * problem.price(error, loss))
+
+    # The first epoch has no running figures, and takes the loss to be twice the error.
+    error = problem.errors([z.detach()])[0]
+    reprice(error, 2 * error)
+    goal = Goal(
+        [z, codebook],
+        lambda x, targets: losses(problem, quantize(z, codebook), x, targets),
+        penalty=lambda: price * smooth_length(z, codebook),
+        after_epoch=reprice,
+        state=[price],
+        pace=[1.0, _CODEBOOK_PACE / math.sqrt(len(codebook))],
+    )
+    descend(goal, problem.batches, schedule, saved, key, f"Quantizing to {len(codebook)} levels")
+    return to_table(z, codebook)

@@ -1,0 +1,51 @@
+"""Data-parallel training under torchrun. Ranks exchange the d coordinates' gradients, never the D weights'."""
+
+import atexit
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def join(device: torch.device) -> torch.device:
+    """Enter the group that torchrun has described, if any, and return this rank's device."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return device
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        atexit.register(dist.destroy_process_group)
+    return device
+
+
+def size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if dist.is_initialized() else 0
+
+
+def share(rows: Tensor) -> Tensor:
+    """This rank's part. The parts differ in size rather than being padded, so that each row is in exactly one."""
+    return rows[rank() :: size()]
+
+
+def add_up(tensor: Tensor) -> None:
+    if size() > 1:
+        dist.all_reduce(tensor)
+
+
+def from_leader(work: Callable[[], T]) -> T:
+    """The first rank's result on every rank, so that all take the same decisions."""
+    box: list[Any] = [work() if rank() == 0 else None]
+    if size() > 1:
+        dist.broadcast_object_list(box)
+    return box[0]

@@ -1,0 +1,31 @@
+"""Budgets. They count work rather than seconds, so that a run gives the same message however busy the machine is."""
+
+import math
+from dataclasses import dataclass
+
+from pacbound.settings import Settings
+
+
+@dataclass(frozen=True)
+class Effort:
+    # Of L-BFGS, for a linear head.
+    iterations: int
+    # Of the beam, in lattice rounding.
+    width: int
+    # Steps of Adam, for a network; never more than `epochs` passes.
+    steps: int
+    epochs: int
+    # Moves that the search may make along each of its axes.
+    moves: int
+
+
+EFFORTS = {
+    "quick": Effort(iterations=24, width=32, steps=2_000, epochs=60, moves=0),
+    "normal": Effort(iterations=60, width=512, steps=12_000, epochs=100, moves=3),
+    "thorough": Effort(iterations=120, width=2048, steps=48_000, epochs=300, moves=6),
+}
+
+
+def default_epochs(settings: Settings, examples: int) -> int:
+    effort = EFFORTS[settings.effort]
+    return min(effort.epochs, math.ceil(effort.steps / math.ceil(examples / settings.batch_size)))

@@ -1,0 +1,120 @@
+"""A linear head on fixed features. They are projected once, and then whole-batch methods are quickest."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from pacbound.core.projectors import KronHead
+from pacbound.training import lattice, objective
+from pacbound.training.problem import FULL_CURVATURE, Problem
+
+# How many examples curvature is measured on, and how many logits are held at once.
+_CURVATURE_EXAMPLES = 6000
+_LOGITS = 1 << 21
+# decay |z|^2 at the best bound, in nats for each coordinate.
+_RATE = 0.27
+
+
+class HeadProblem(Problem):
+    """`x` holds the features already multiplied by the projector's right factor."""
+
+    scale_free = True
+    power = 0.7
+    step = 3.3
+
+    @property
+    def projector(self) -> KronHead:
+        return cast(KronHead, self.subspace.projector)
+
+    @cached_property
+    def features(self) -> Tensor:
+        return torch.from_numpy(self.x).to(self.device)
+
+    def logits(self, z: Tensor, x: Tensor) -> Tensor:
+        return x @ self.projector.matrix(z).T
+
+    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+        weights = torch.cat([self.projector.matrix(z.to(self.device)) for z in candidates])
+        wrong = torch.zeros(len(candidates), device=self.device)
+        for x, labels in self._chunks(torch.tensor(self.labels, device=self.device), len(weights)):
+            wrong += ((x @ weights.T).view(len(x), len(candidates), -1).argmax(dim=2) != labels[:, None]).sum(dim=0)
+        return (wrong / len(self.x)).tolist()
+
+    def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
+        """Coordinates, and the weight decay that the bound asks for at those coordinates."""
+        sample = self.features[:: max(1, len(self.x) // 5000)]
+        spectrum, axes = torch.linalg.eigh((sample.T @ sample).double() / len(sample))
+        spectrum = spectrum.clamp(min=0)
+        decay = 0.3 * max(float(spectrum.sum()), 1e-12) / self.n
+        z = self.features.new_zeros(len(spectrum) * self.projector.left.shape[1])
+        # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
+        for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
+            whitening = (axes / (0.1 / len(self.projector.left) ** 0.5 * spectrum + decay).sqrt()).float()
+            z, loss = self._minimise(z, whitening, decay, power, math.ceil(iterations * (share or 0.5)))
+            if share:
+                price = self.price(self.errors([z[: self.dim]])[0], loss)
+                wanted = rate_weight * _RATE * price * self.dim / max(float(z.square().sum()), 1e-12)
+                decay = min(max(wanted, decay / 4), decay * 4)
+        return z[: self.dim].cpu(), decay
+
+    def _minimise(self, z: Tensor, whitening: Tensor, decay: float, power: float, steps: int) -> tuple[Tensor, float]:
+        """L-BFGS in whitened coordinates. `z` is padded to a whole matrix, and its padding is held at zero."""
+        u = torch.linalg.solve(whitening, z.view(len(whitening), -1)).contiguous().requires_grad_()
+        padding = torch.arange(len(z), device=z.device) >= self.dim
+        optimizer = torch.optim.LBFGS([u], max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
+        targets, losses = self.batches.targets, []
+
+        def evaluate() -> Tensor:
+            u.grad = None
+            z = (whitening @ u).flatten()
+            weights = self.projector.matrix(z.masked_fill(padding, 0))
+            held = weights.detach().requires_grad_()
+            loss = z.new_zeros(())
+            for x, chunk in self._chunks(targets, len(weights)):
+                # Examples along the last axis: softmax vectorises over them, not over a few classes.
+                part = objective.surrogate((x @ held.T).T[None], chunk.movedim(0, -1)[None], power).sum() / len(self.x)
+                part.backward()
+                loss += part.detach()
+            penalty = decay / 2 * z.square().sum()
+            torch.autograd.backward([weights, penalty], [held.grad, None])  # type: ignore[list-item]
+            losses.append(float(loss))
+            return loss + penalty.detach()
+
+        optimizer.step(evaluate)
+        return (whitening @ u.detach()).flatten().masked_fill(padding, 0), losses[-1]
+
+    def _chunks(self, targets: Tensor, outputs: int) -> Iterator[tuple[Tensor, Tensor]]:
+        size = max(64, _LOGITS // outputs)
+        return zip(self.features.split(size), targets.split(size), strict=True)
+
+    def _factors(self, z: Tensor, decay: float) -> lattice.Metric:
+        """From the Gauss-Newton matrix, on examples drawn in proportion to their share of it."""
+        traces = torch.cat([self._trace(z, *chunk) for chunk in self._chunks(self.batches.targets, len(self.projector.left))])
+        chances = (traces * _CURVATURE_EXAMPLES / traces.sum().clamp(min=1e-30)).clamp(max=1)
+        drawn = torch.rand(len(traces), generator=torch.Generator().manual_seed(0)).to(self.device) < chances
+        x, shares = self.features[drawn], traces[drawn] / chances[drawn] / len(traces)
+        basis, columns = self.projector.left.double(), x.shape[1]
+        rows = basis.shape[1]
+        if self.dim > FULL_CURVATURE:
+            # Taking the classes alike gives I x B, so each row of Z is rounded by itself in the one small metric B.
+            factor = lattice.factorise((x.T @ (x * shares[:, None]) / rows).cpu(), decay)
+            lengths = (len(range(row, self.dim, rows)) for row in range(rows))
+            return [(slice(row, None, rows), factor[:length, :length]) for row, length in enumerate(lengths)]
+        p = self.logits(z, x).double().softmax(dim=1)
+        means, scales = p @ basis, shares / (1 - p.square().sum(dim=1)).clamp(min=1e-12)
+        curvature = x.new_empty(columns, rows, columns, rows)
+        for i in range(rows):
+            covariances = (((p * basis[:, i]) @ basis[:, : i + 1] - means[:, i, None] * means[:, : i + 1]) * scales[:, None])
+            blocks = (x.T @ (covariances.float()[:, :, None] * x[:, None]).flatten(1)).view(columns, i + 1, columns)
+            curvature[:, i, :, : i + 1] = blocks.transpose(1, 2)
+            curvature[:, : i + 1, :, i] = blocks
+        return [(slice(None), lattice.factorise(curvature.view(columns * rows, -1)[: self.dim, : self.dim].cpu(), decay))]
+
+    def _trace(self, z: Tensor, x: Tensor, targets: Tensor) -> Tensor:
+        logits = self.logits(z, x)
+        weights = 1 - self.power * objective.surrogate(logits, targets, self.power)
+        return ((1 - logits.softmax(dim=1).square().sum(dim=1)) * weights).clamp(min=0)

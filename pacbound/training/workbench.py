@@ -1,0 +1,87 @@
+"""What the runs on one dataset and prior share: the data, a stem's features and the stages already trained."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pacbound.core import evaluation
+from pacbound.core.message import MODELS, Spec
+from pacbound.core.projectors import KronHead
+from pacbound.core.seeds import Stream
+from pacbound.data.task import Examples, Task
+from pacbound.models.classifier import Features
+from pacbound.models.network import Head, Prior
+from pacbound.models.subspace import Subspace, build_network
+from pacbound.settings import Settings
+from pacbound.training.checkpoints import Checkpoints, digest
+from pacbound.training.head import HeadProblem
+from pacbound.training.problem import Problem
+
+# A head is trained on at most this many projected numbers. Errors are always counted on every example.
+_HEAD_VALUES = 1 << 27
+
+
+@dataclass
+class Workbench:
+    task: Task
+    prior: Prior
+    features: Features
+    checkpoints: Checkpoints
+    # What training sees: the certified examples, or for a pilot run a part of them.
+    examples: Examples
+    # A teacher's probabilities for those examples, mixed with their labels.
+    soft_targets: Tensor | None = None
+    _latest: Problem | None = field(default=None, init=False)
+
+    def pilot(self, size: int) -> "Workbench":
+        """A bench for cheap comparisons, on a random part of the examples."""
+        if size >= len(self.examples):
+            return self
+        rows = _sample(len(self.examples), size)
+        soft_targets = None if self.soft_targets is None else self.soft_targets[rows]
+        examples = Examples(self.examples.x[rows], self.examples.y[rows])
+        return replace(self, features=Features(self.features.device), examples=examples, soft_targets=soft_targets)
+
+    def spec(self, settings: Settings) -> Spec:
+        """The header for settings in which the model and the dimension have been chosen."""
+        model = "declared" if self.prior.build else settings.model
+        options = self.prior.options or {name: settings.model_options.get(name, 0) for name in MODELS[model]}
+        return Spec(
+            model,
+            settings.projector,
+            settings.dim or 0,
+            settings.seed,
+            options,
+            self.prior.alternative,
+            self.task.charged,
+        )
+
+    def problem(self, settings: Settings) -> Problem:
+        spec, device = self.spec(settings), self.features.device
+        teacher = None if self.soft_targets is None else round(float(self.soft_targets.square().mean()), 6)
+        info = self.task.info.model_dump(exclude={"name"})
+        key = digest(spec, info, self.prior.info, len(self.examples), teacher, settings.delta)
+        if self._latest and self._latest.key == key:
+            return self._latest
+        self._latest = None
+
+        network = build_network(spec, self.task.info, self.prior)
+        subspace, kind = Subspace(spec, network).to(device), Problem
+        x, labels = self.features.of(network.stem, self.examples.x), self.examples.y
+        targets = torch.tensor(labels) if self.soft_targets is None else self.soft_targets
+        if isinstance(head := subspace.body, Head) and isinstance(projector := subspace.projector, KronHead):
+            if (most := _HEAD_VALUES // projector.right.shape[1]) < len(x):
+                rows = _sample(len(x), most)
+                labels, targets = labels[rows], targets[rows]
+            else:
+                rows = None
+            x = evaluation.run(lambda batch: head.features(batch) @ projector.right, x, device, "Projecting", rows)
+            kind = HeadProblem
+        self._latest = kind(subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key)
+        return self._latest
+
+
+def _sample(count: int, size: int) -> np.ndarray:
+    return np.sort(Stream(0, "training sample").permutation(count)[:size])

@@ -1,0 +1,192 @@
+"""Decode a message, rebuild its classifier, count its errors, and bound its risk. No other path gives a bound."""
+
+import math
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+
+from pacbound.core import bits, bounds
+from pacbound.core.bits import MessageError
+from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo
+from pacbound.core.message import Decoded, decode
+from pacbound.data.task import Task
+from pacbound.models.classifier import Features, rebuild
+from pacbound.models.network import Prior
+
+INDEPENDENCE = "The examples are independent draws from the distribution that the model will meet."
+BUILT_IN = "The built-in architectures and the message format were fixed without seeing the certified examples."
+# Classes are bounded one by one when the commonest has this many times the examples of the rarest.
+UNBALANCED = 2
+_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True if the certificate's claim holds."""
+
+    certificate: Certificate
+    # Each way in which the claim fails, in a sentence.
+    problems: tuple[str, ...]
+    # The verifier's own count, if it got that far.
+    errors: int | None = None
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+
+def certify(message: str, task: Task, prior: Prior, delta: float, features: Features) -> Certificate:
+    decoded = _decode(message, task)
+    classifier = rebuild(decoded, task.info, prior)
+    predictions = features.predict(classifier, task.train.x, cautious=True)
+    wrong = predictions.wrong(task.train.y) | predictions.near_tie
+    examples = _by_class(task, np.ones_like(wrong))
+    unbalanced = max(examples) >= UNBALANCED * min(examples)
+    test = task.test
+    certificate = Certificate(
+        format_version=1,
+        **_consequences(message, decoded, int(wrong.sum()), task, prior, delta),
+        class_bounds=_class_bounds(examples, _by_class(task, wrong), len(message), delta) if unbalanced else None,
+        test_error=float(features.predict(classifier, test.x).wrong(test.y).mean()) if test else None,
+        dataset=task.info,
+        prior=prior.info,
+        environment=_environment(features.device),
+        seconds=0,
+    )
+    # A certificate leaves only after it has passed the check that everyone else will run.
+    if not (verdict := _judge(certificate, message, decoded, predictions.wrong(task.train.y), task, prior)):
+        raise AssertionError(verdict.problems)
+    return certificate
+
+
+def check(certificate: Certificate, task: Task, prior: Prior, device: torch.device) -> Verdict:
+    if problem := _other_data(certificate, task):
+        return Verdict(certificate, (problem,))
+    try:
+        message = read_message(certificate)
+        decoded = _decode(message, task)
+        classifier = rebuild(decoded, task.info, prior)
+    except MessageError as error:
+        return Verdict(certificate, (str(error),))
+    wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
+    return _judge(certificate, message, decoded, wrong, task, prior)
+
+
+def read_message(certificate: Certificate) -> str:
+    message = bits.from_base64(certificate.message.base64, certificate.message.bits)
+    if bits.checksum(message) != certificate.message.sha256:
+        raise MessageError("The message does not match its checksum, so it is not the one that was certified.")
+    return message
+
+
+def _decode(message: str, task: Task) -> Decoded:
+    decoded = decode(message, len(task.charged))
+    if decoded.spec.charged != task.charged:
+        raise MessageError("The message was written for other classes than this dataset has.")
+    return decoded
+
+
+def _other_data(certificate: Certificate, task: Task) -> str | None:
+    claimed, found = certificate.dataset, task.info
+    if claimed.sha256 != found.sha256:
+        return f"This is not the certified dataset: its fingerprint is {found.sha256[:12]}, not {claimed.sha256[:12]}."
+    # A file may be renamed.
+    differing = [name for name, value in claimed if name != "name" and not _same(value, getattr(found, name))]
+    return f"The data gives another {', '.join(differing)} than the certificate states." if differing else None
+
+
+def _consequences(message: str, decoded: Decoded, errors: int, task: Task, prior: Prior, delta: float) -> dict[str, Any]:
+    """The fields of a certificate that follow from its message, its count of errors and its delta."""
+    n, spec, c = len(task.train), decoded.spec, bounds.complexity(len(message), delta)
+    declared = spec.model == "declared"
+    return {
+        "bound": bounds.catoni(errors, n, c),
+        "other_bounds": {"binomial": bounds.binomial(errors, n, c), "hoeffding": bounds.hoeffding(errors, n, c)},
+        "delta": delta,
+        "n": n,
+        "train_errors": errors,
+        "train_error": errors / n,
+        "kl_nats": bounds.kl_nats(len(message)),
+        "message": MessageInfo(
+            bits=len(message),
+            base64=bits.to_base64(message),
+            sha256=bits.checksum(message),
+            breakdown=decoded.breakdown,
+            estimated_bits=decoded.quantized.estimated_bits,
+        ),
+        "dim": spec.dim,
+        "levels": decoded.quantized.levels,
+        "projector": spec.projector if spec.dim else None,
+        "model": prior.name if declared else spec.model,
+        "model_options": spec.options,
+        "seed": spec.seed,
+        "setting": prior.setting,
+        "assumptions": (INDEPENDENCE, BUILT_IN, *task.assumptions, *prior.assumptions),
+    }
+
+
+def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray, task: Task, prior: Prior) -> Verdict:
+    errors, problems = int(wrong.sum()), []
+    if errors > claim.train_errors:
+        problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
+    due = _consequences(message, decoded, min(claim.train_errors, len(wrong)), task, prior, claim.delta)
+    claimed_bounds = {"bound": claim.bound, **claim.other_bounds}
+    due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
+    for name, value in claimed_bounds.items():
+        if value < due_bounds[name] - _TOLERANCE:
+            problems.append(
+                f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "
+                f"which give {due_bounds[name]:.6g}."
+            )
+    problems += [
+        f"The field {name} is not what the message, the data and the claimed errors give."
+        for name, value in due.items()
+        if not _same(getattr(claim, name), value)
+    ]
+    if claim.class_bounds and not _class_bounds_hold(claim.class_bounds, task, wrong, len(message)):
+        problems.append("The bounds on each class do not follow from the errors in each class.")
+    return Verdict(claim, tuple(problems), errors)
+
+
+def _by_class(task: Task, chosen: np.ndarray) -> tuple[int, ...]:
+    labels = task.train.y[chosen]
+    return tuple(np.bincount(labels[labels >= 0], minlength=len(task.info.classes)).tolist())
+
+
+def _class_bounds(examples: tuple[int, ...], errors: tuple[int, ...], length: int, delta: float) -> ClassBounds:
+    """Given the labels, each class's examples are independent draws from that class. The classes share delta."""
+    c = bounds.complexity(length, delta) + math.log(len(examples))
+    each = tuple(bounds.catoni(k, n, c) if n else 1.0 for k, n in zip(errors, examples, strict=True))
+    return ClassBounds(delta=delta, examples=examples, errors=errors, bounds=each, balanced=sum(each) / len(each))
+
+
+def _class_bounds_hold(claim: ClassBounds, task: Task, wrong: np.ndarray, length: int) -> bool:
+    examples, errors = _by_class(task, np.ones_like(wrong)), _by_class(task, wrong)
+    return (
+        len(claim.errors) == len(errors)
+        and all(found <= claimed <= n for found, claimed, n in zip(errors, claim.errors, examples, strict=True))
+        and _same(claim.model_dump(), _class_bounds(examples, claim.errors, length, claim.delta).model_dump())
+    )
+
+
+def _same(a: object, b: object) -> bool:
+    """Equality, but for the last bits of a float, in which machines differ."""
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return a == b
+
+
+def _environment(device: torch.device) -> dict[str, str]:
+    return {
+        **{package: version(package) for package in ("pacbound", "torch", "numpy", "constriction")},
+        "python": platform.python_version(),
+        "platform": f"{platform.system()} {platform.machine()}",
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+    }
