@@ -27,7 +27,7 @@ def data_assumptions(source: Source, options: DataOptions, left_out: int, repeat
             "distribution of the originals, without the weight that copying gave them."
         )
     if repeats:
-        yield f"The {repeats:,} certified examples that look like another one to the model are independent draws, not copies."
+        yield f"The {repeats:,} certified examples with the same input and label as another are independent draws."
     if options.train_size:
         yield f"The data is a seeded, uniform subset of {options.train_size:,}, a size chosen without seeing it."
     if options.shuffle_labels:

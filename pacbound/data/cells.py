@@ -39,7 +39,7 @@ def _number_macro(name: str, point: str, thousands: str) -> str:
 
 _MACROS = (
     f"""CREATE MACRO category(cell) AS CASE WHEN cell IS NULL OR lower(trim(cell)) IN {MISSING}
-        THEN '' ELSE lower(trim(cell)) END""",
+        THEN '' ELSE lower(trim(replace(cell, chr(160), ' '))) END""",
     _number_macro("with_point", ".", ","),
     _number_macro("with_comma", ",", "."),
 )
@@ -93,8 +93,8 @@ class Cells:
             lines = str(error).partition("Possible")[0].strip().splitlines()[:4]
             cause = "; ".join(line[:200] for line in lines if line.strip())
             raise InputError(
-                f"Cannot read {self.name} as a table ({cause}). A text file must be UTF-8, with the same number of "
-                "cells in every row."
+                f"Cannot read {self.name} as a table ({cause}). A text file must be UTF-8, with one kind of line "
+                "ending and the same number of cells in every row."
             ) from error
 
     def text(self, at: int) -> str:

@@ -99,6 +99,9 @@ def listing(names: Iterable[object], limit: int = 20) -> str:
 def choose_column(table: str, columns: Sequence[str], option: str, choice: str) -> str:
     positions = {str(position): column for position, column in enumerate(columns, 1)}
     choices = positions | {"first": columns[0], "last": columns[-1]} | {column: column for column in columns}
+    alike = [column for column in columns if column.casefold() == choice.casefold()]
+    if choice not in choices and len(alike) == 1:
+        return alike[0]
     if choice not in choices:
         raise InputError(
             f"{table} has no column '{choice}'. Its columns are: {listing(columns, 40)}. Choose one with {option}."
