@@ -10,11 +10,11 @@ from typing import Any
 
 import duckdb
 
-from pacbound.data import storage
 from pacbound.data.layout import MISSING, Layout
 from pacbound.errors import InputError
 
 MAX_COLUMNS = 10_000
+BATCH_CELLS = 1 << 17
 # Stands for a cell that is neither a number nor missing.
 NOT_A_NUMBER = -sys.float_info.max
 _NUMERIC_TYPE = re.compile(r"[A-Z]*INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]+\)")
@@ -51,6 +51,9 @@ class Cells:
     def __init__(self, name: str, table: Any, layout: Layout | None = None) -> None:
         """`table` is the path of a text file, with its layout, or of a Parquet file; or a data frame."""
         self.name = name
+        self._way_out = "Check that it is whole, and has columns of numbers or text."
+        if layout:
+            self._way_out = "It must be UTF-8, with one kind of line ending and the same number of cells in every row."
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "2GB"})
         with self._explained():
             self._database.execute("SET enable_progress_bar = false; SET temp_directory = ''")
@@ -89,13 +92,10 @@ class Cells:
         try:
             yield
         except (duckdb.Error, UnicodeError) as error:
-            # The rest of DuckDB's message is advice on options that the user does not have.
-            lines = str(error).partition("Possible")[0].strip().splitlines()[:4]
+            # The rest of DuckDB's message is the query, or advice on options that the user does not have.
+            lines = re.split("Possible|LINE 1:", str(error))[0].strip().splitlines()[:4]
             cause = "; ".join(line[:200] for line in lines if line.strip())
-            raise InputError(
-                f"Cannot read {self.name} as a table ({cause}). A text file must be UTF-8, with one kind of line "
-                "ending and the same number of cells in every row."
-            ) from error
+            raise InputError(f"Cannot read {self.name} as a table ({cause}). {self._way_out}") from error
 
     def text(self, at: int) -> str:
         return f"c{at}::VARCHAR"
@@ -103,14 +103,19 @@ class Cells:
     def category(self, at: int) -> str:
         return f"category({self.text(at)})"
 
-    def number(self, at: int, decimal: str) -> str:
-        """NaN or NULL if the cell is missing, and NOT_A_NUMBER if it is text."""
-        return f"c{at}::DOUBLE" if self.typed[at] else f"with_{'comma' if decimal == ',' else 'point'}({self.text(at)})"
+    def numbers(self, columns: Sequence[int], decimal: str) -> str:
+        """A list, with NaN or NULL where a cell is missing, and NOT_A_NUMBER where it is text."""
+        parse = "with_comma" if decimal == "," else "with_point"
+        if any(self.typed[at] for at in columns):
+            cells = (f"c{at}::DOUBLE" if self.typed[at] else f"{parse}({self.text(at)})" for at in columns)
+            return f"[{', '.join(cells)}]"
+        # With the macro written out for each column, planning would take the square of the table's width.
+        return f"[{parse}(cell) FOR cell IN [{', '.join(map(self.text, columns))}]::VARCHAR[]]"
 
     def stream(self, expressions: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
         with self._explained():
             result = self._database.execute(f"SELECT {', '.join(expressions)} FROM cells")
-            while batch := result.fetchmany(max(1, storage.BATCH_VALUES // 256 // len(expressions))):
+            while batch := result.fetchmany(max(1, BATCH_CELLS // len(self.names))):
                 yield batch
 
     def sample(self, rows: Sequence[int]) -> list[tuple[str, float, float]]:

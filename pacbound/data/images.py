@@ -73,7 +73,7 @@ class Images(Source):
         for place, row in enumerate(progress.track(rows.tolist(), f"Reading {self.name}")):
             image = self._decode(row).convert(_MODES[channels])
             resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-            out[place] = np.atleast_3d(resized).transpose(2, 0, 1)
+            out[place] = np.atleast_3d(np.asarray(resized)).transpose(2, 0, 1)
         return out
 
     def _decode(self, row: int) -> Image.Image:

@@ -62,7 +62,7 @@ def charged_classes(source: Source, rows: np.ndarray) -> tuple[tuple[str, ...], 
     labels = source.labels[rows]
     lowest, count = int(labels.min()), int(labels.max()) - int(labels.min()) + 1
     if count == 1:
-        raise _one_class(source, lowest)
+        raise _one_class(source.name, lowest)
     if count > min(MAX_CLASSES, max(len(rows), 1000)) or abs(lowest) >= 2**31:
         raise InputError(
             f"The labels of {source.name} run from {lowest} to {labels.max()}, which looks like a continuous target. "
@@ -77,7 +77,7 @@ def fitted_classes(source: Source, rows: np.ndarray) -> tuple[str, ...]:
     """The labels that occur in the left-out rows."""
     names = sorted(map(str, set(source.labels[rows].tolist())))
     if len(names) == 1:
-        raise _one_class(source, names[0])
+        raise _one_class(f"the {len(rows):,} rows of {source.name} that were left out to find the classes", names[0])
     fractional = False
     if all(map(_NUMBER.fullmatch, names)):
         values = {name: float(name.replace(",", ".")) for name in names}
@@ -92,9 +92,9 @@ def fitted_classes(source: Source, rows: np.ndarray) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _one_class(source: Source, name: object) -> InputError:
+def _one_class(place: str, name: object) -> InputError:
     return InputError(
-        f"Only one class, '{name}', was found in {source.name}. Check the labels; if another class exists but is "
+        f"Only one class, '{name}', was found in {place}. Check the labels; if another class exists but is "
         "rare, list them all with --classes."
     )
 

@@ -193,18 +193,17 @@ class Table(Source):
 
     def _write_features(self, schema: TableSchema, rows: np.ndarray, out: np.ndarray) -> None:
         position = {column: at for at, column in enumerate(self._columns)}
-        expressions = [self._cells.number(position[number.column], schema.decimal) for number in schema.numbers]
+        expressions = [self._cells.numbers([position[number.column] for number in schema.numbers], schema.decimal)]
         expressions += [
             f"list_position([{', '.join(map(quoted, c.values))}], {self._cells.category(position[c.column])})"
             for c in schema.categories
         ]
-        count = len(schema.numbers)
         scales = tuple(number.scale for number in schema.numbers)
         flagged = [number.flagged for number in schema.numbers]
         missing, textual = _Tally(), _Tally()
         for batch_rows, places, batch in self._stream(expressions, rows):
-            values = np.array(batch, np.float64)
-            numbers = values[:, :count]
+            numbers = np.array([row[0] for row in batch], np.float64)
+            found = np.array([row[1:] for row in batch], np.float64)
             if np.isinf(numbers).any():
                 row, at = np.argwhere(np.isinf(numbers))[0]
                 raise InputError(
@@ -214,9 +213,7 @@ class Table(Source):
             missing.add(np.isnan(numbers), batch_rows)
             textual.add(numbers == NOT_A_NUMBER, batch_rows)
             numbers[numbers == NOT_A_NUMBER] = np.nan
-            hot = [
-                values[:, count + at, None] == np.arange(1, len(c.values) + 1) for at, c in enumerate(schema.categories)
-            ]
+            hot = [found[:, at, None] == np.arange(1, len(c.values) + 1) for at, c in enumerate(schema.categories)]
             out[places] = np.hstack([rescaled(numbers, scales), np.isnan(numbers[:, flagged]), *hot])
         for tally, tell, what in ((missing, log.info, "are empty or NaN"), (textual, log.warning, "hold text")):
             if tally.count:

@@ -215,3 +215,8 @@ def test_test_labels_that_match_no_class(write, caplog):
 def test_refusals(write, content, options, message):
     with pytest.raises(InputError, match=message):
         load(write(content), **options)
+
+
+def test_a_table_of_categories_alone(write):
+    task = load(write(csv([row[2], row[2], row[3]] for row in ROWS)), label="last", duplicates="keep")
+    assert task.train.x.shape == (170, 6) and task.info.preparation["numeric"] == 0
