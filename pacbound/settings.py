@@ -15,6 +15,16 @@ def _split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
+def _split_pairs(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return {name.strip(): number for name, _, number in (pair.partition("=") for pair in value.split(","))}
+
+
+def _weights_or_model(value: object) -> object:
+    return Path(value) if isinstance(value, str) and not value.rpartition(":")[2].isidentifier() else value
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -72,8 +82,8 @@ class ModelOptions(Options):
         description="scattering, linear, mlp, lenet5, cnn, resnet20, rim or transformer; file.py:name or "
         "package.module:name; hf:NAME or timm:NAME. Searched if left out.",
     )
-    model_options: dict[str, Annotated[int, Field(ge=0)]] = Field(
-        {}, description="A built-in model's options, as in mirror=1,size=2. Searched if left out."
+    model_options: Annotated[dict[str, Annotated[int, Field(ge=0)]], BeforeValidator(_split_pairs)] = Field(
+        {}, description="A built-in model's options, as in mirror=1,upright=0. Searched if left out."
     )
     prior_weights: Path | None = Field(None, description="Pretrained weights for --model.")
     pretrained_on: str | None = Field(None, description="The data that the pretrained weights were trained on.")
@@ -116,9 +126,17 @@ class TrainingOptions(Options):
     rate_weight: float | None = Field(
         None, ge=0, description="The price of a bit in training, as a multiple of its price in the bound."
     )
-    teacher: Any = Field(None, description="Weights of a trained --model to learn from. It never touches the prior.")
+    teacher: Annotated[Any, BeforeValidator(_weights_or_model)] = Field(
+        None,
+        description="A trained model to learn from: weights for --model, or file.py:name. It never touches the prior.",
+    )
     device: str = Field("auto", description="auto, cpu, cuda or cuda:N.")
 
 
 class Settings(TrainingOptions, MessageOptions, ModelOptions, DataOptions):
     """All the options of one run. None means: choose for me."""
+
+    def inputs(self) -> list[Any]:
+        """Whatever may be a file that the run reads."""
+        code = [value.rpartition(":")[0] for value in (self.model, self.teacher) if isinstance(value, str)]
+        return [self.dataset, self.test_dataset, self.prior_weights, self.teacher, *code]

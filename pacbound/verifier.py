@@ -11,11 +11,14 @@ import torch
 
 from pacbound.core import bits, bounds
 from pacbound.core.bits import MessageError
-from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo
+from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo, PriorInfo
+from pacbound.core.evaluation import as_input
 from pacbound.core.message import Decoded, decode
 from pacbound.data.task import Task
-from pacbound.models.classifier import Features, rebuild
+from pacbound.models.audit import refuse_batch_dependence
+from pacbound.models.classifier import Classifier, Features, rebuild
 from pacbound.models.network import Prior
+from pacbound.models.user import users_code
 
 INDEPENDENCE = "The examples are independent draws from the distribution that the model will meet."
 BUILT_IN = "The built-in architectures and the message format were fixed without seeing the certified examples."
@@ -40,7 +43,7 @@ class Verdict:
 
 def certify(message: str, task: Task, prior: Prior, delta: float, features: Features) -> Certificate:
     decoded = _decode(message, task)
-    classifier = rebuild(decoded, task.info, prior)
+    classifier = _classifier(decoded, task, prior, features.device)
     predictions = features.predict(classifier, task.train.x, cautious=True)
     wrong = predictions.wrong(task.train.y) | predictions.near_tie
     examples = _by_class(task, np.ones_like(wrong))
@@ -63,12 +66,12 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
 
 
 def check(certificate: Certificate, task: Task, prior: Prior, device: torch.device) -> Verdict:
-    if problem := _other_data(certificate, task):
+    if problem := other_data(certificate, task) or other_prior(certificate, prior):
         return Verdict(certificate, (problem,))
     try:
         message = read_message(certificate)
         decoded = _decode(message, task)
-        classifier = rebuild(decoded, task.info, prior)
+        classifier = _classifier(decoded, task, prior, device)
     except MessageError as error:
         return Verdict(certificate, (str(error),))
     wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
@@ -89,7 +92,25 @@ def _decode(message: str, task: Task) -> Decoded:
     return decoded
 
 
-def _other_data(certificate: Certificate, task: Task) -> str | None:
+def _classifier(decoded: Decoded, task: Task, prior: Prior, device: torch.device) -> Classifier:
+    classifier = rebuild(decoded, task.info, prior).to(device)
+    if prior.info and prior.info.model_sha256:
+        # Again, since trained weights can wake a dependence that the initial ones hid.
+        with users_code("Running the model"):
+            refuse_batch_dependence(classifier, as_input(task.train.x[:32], device))
+    return classifier
+
+
+def other_prior(certificate: Certificate, prior: Prior) -> str | None:
+    claimed, found = certificate.prior or PriorInfo(), prior.info or PriorInfo()
+    if claimed.model_sha256 != found.model_sha256:
+        return "This is not the certified model: its architecture has another fingerprint."
+    if claimed.weights_sha256 != found.weights_sha256:
+        return "These are not the certified prior's weights: they have another fingerprint."
+    return None
+
+
+def other_data(certificate: Certificate, task: Task) -> str | None:
     claimed, found = certificate.dataset, task.info
     if claimed.sha256 != found.sha256:
         return f"This is not the certified dataset: its fingerprint is {found.sha256[:12]}, not {claimed.sha256[:12]}."
@@ -98,7 +119,9 @@ def _other_data(certificate: Certificate, task: Task) -> str | None:
     return f"The data gives another {', '.join(differing)} than the certificate states." if differing else None
 
 
-def _consequences(message: str, decoded: Decoded, errors: int, task: Task, prior: Prior, delta: float) -> dict[str, Any]:
+def _consequences(
+    message: str, decoded: Decoded, errors: int, task: Task, prior: Prior, delta: float
+) -> dict[str, Any]:
     """The fields of a certificate that follow from its message, its count of errors and its delta."""
     n, spec, c = len(task.train), decoded.spec, bounds.complexity(len(message), delta)
     declared = spec.model == "declared"
@@ -114,6 +137,7 @@ def _consequences(message: str, decoded: Decoded, errors: int, task: Task, prior
             bits=len(message),
             base64=bits.to_base64(message),
             sha256=bits.checksum(message),
+            charges=len(spec.charged),
             breakdown=decoded.breakdown,
             estimated_bits=decoded.quantized.estimated_bits,
         ),

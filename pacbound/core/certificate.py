@@ -24,6 +24,7 @@ class MessageInfo(Record):
     bits: Annotated[Count, Field(ge=2)]
     base64: str = Field(description="The bits, most significant first, padded with zeros to whole bytes.")
     sha256: Sha256 = Field(description="Of the bits as a string of 0 and 1. It guards against accidents.")
+    charges: Annotated[Count, Field(le=16)] = Field(description="How many facts about the data the header pays for.")
     breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
     estimated_bits: Count = Field(description="ceil(d H) + L (16 + ceil(log2 d)) + 2, for comparison only.")
 

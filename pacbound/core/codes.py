@@ -15,5 +15,5 @@ def nearest(vectors: Tensor, codebook: Tensor) -> Tensor:
 
 
 def straight_through(vectors: Tensor, codes: Tensor) -> Tensor:
-    """Exactly the value of `codes`. The gradient goes to `vectors` as if unquantized, and to `codes` unless detached."""
+    """Exactly the value of `codes`. The gradient reaches `vectors` unchanged, and `codes` unless they are detached."""
     return codes + (vectors - vectors.detach())

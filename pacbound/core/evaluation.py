@@ -26,7 +26,9 @@ def choose_device(name: str) -> torch.device:
     if name != "cpu" and (kind != "cuda" or not (index.isdecimal() or name == "cuda")):
         raise InputError(f"--device cannot be {name!r}: it should be auto, cpu, cuda or cuda:N.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device {name} is not there: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
+        raise InputError(
+            f"--device {name} is not there: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu."
+        )
     return torch.device(name)
 
 
@@ -71,7 +73,7 @@ def run(
     rows: np.ndarray | None = None,
 ) -> np.ndarray:
     """The outputs for all of `x`, or for some rows. The batches are small enough to stay in a CPU's cache."""
-    size = max(1, min(1024, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
+    size = max(8, min(1024, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
     count = len(x if rows is None else rows)
     outputs = np.empty(0)
     with exact():

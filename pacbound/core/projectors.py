@@ -33,7 +33,9 @@ def _check_dim(name: str, dim: int, largest: int, reason: str) -> None:
 
 def _check_entries(name: str, entries: int) -> None:
     if entries > MAX_ENTRIES:
-        raise InputError(f"{name} would store {entries:,} numbers here, over its limit of {MAX_ENTRIES:,}. Lower --dim.")
+        raise InputError(
+            f"{name} would store {entries:,} numbers here, over its limit of {MAX_ENTRIES:,}. Lower --dim."
+        )
 
 
 class Projector(nn.Module):

@@ -7,7 +7,7 @@ from torch import nn
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.message import Spec
 from pacbound.errors import InputError
-from pacbound.models import architectures, scattering
+from pacbound.models import architectures, scattering, sequence
 from pacbound.models.initial import initialise
 from pacbound.models.network import Head, Network, Standardize
 
@@ -18,6 +18,7 @@ _TRAINED = {
     "lenet5": architectures.lenet5,
     "cnn": architectures.cnn,
     "resnet20": architectures.resnet20,
+    **sequence.MODELS,
 }
 _FOR_ANY_SHAPE = ("linear", "mlp")
 
@@ -39,7 +40,9 @@ def _check(spec: Spec, data: DatasetInfo) -> None:
     if data.input_dtype == "int64":
         raise InputError(f"{spec.model} cannot read tokens. Give your own --model, or make the inputs floats.")
     if len(data.input_shape) != 3 and spec.model not in _FOR_ANY_SHAPE:
-        raise InputError(f"{spec.model} needs images, and these inputs have shape {data.input_shape}. Use linear or mlp.")
+        raise InputError(
+            f"{spec.model} needs images, and these inputs have shape {data.input_shape}. Use linear or mlp."
+        )
     for name, count in OPTION_VALUES.items():
         if spec.options.get(name, 0) >= count:
             raise InputError(f"The option {name} runs from 0 to {count - 1}, so it cannot be {spec.options[name]}.")

@@ -46,9 +46,12 @@ class Features:
         if stem is None:
             return x
         found = next((entry for entry in self._kept if entry[0] is stem and entry[1] is x), None)
-        entry = found or (stem, x, evaluation.run(stem.eval().to(self.device), x, self.device, "Computing features"))
+        entry = found or (stem, x, self.compute(stem.eval().to(self.device), x))
         self._kept = [*(other for other in self._kept if other is not entry), entry][-self.KEPT :]
         return entry[2]
+
+    def compute(self, stem: nn.Module, x: np.ndarray) -> np.ndarray:
+        return evaluation.run(stem, x, self.device, "Computing features")
 
     def predict(self, classifier: Classifier, x: np.ndarray, *, cautious: bool = False) -> evaluation.Predictions:
         body = classifier.body.to(self.device)

@@ -71,7 +71,12 @@ class Standardize(nn.Module):
         self.gain = gain
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.layer_norm(x, x.shape[1:], eps=1e-2) * self.gain
+        return channels_last(functional.layer_norm(x, x.shape[1:], eps=1e-2) * self.gain)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """Convolutions and pooling keep the layout of their input, and are about twice as fast in this one."""
+    return x.clone(memory_format=torch.channels_last) if x.ndim == 4 else x
 
 
 def fan_in(weight: Tensor) -> int:

@@ -49,7 +49,10 @@ class WaveletMaps(nn.Module):
         if self.second_order:
             groups.append((1.0, self._pool(_modulus(*_filter(_shrink(modulus), self.second)))))
         if colour.shape[1]:
-            groups += [(0.7, self._both_signs(colour)), (0.6, self._pool(_modulus(*_filter(_shrink(colour), self.second))))]
+            groups += [
+                (0.7, self._both_signs(colour)),
+                (0.6, self._pool(_modulus(*_filter(_shrink(colour), self.second)))),
+            ]
         return groups
 
     def forward(self, x: Tensor) -> Tensor:
@@ -105,7 +108,9 @@ def _synthetic_maps(channels: int, side: int, size: int) -> tuple[Tensor, Tensor
     """The maps of the synthetic pictures, a gain for each channel, and where each feature goes in a mirror."""
     _, grid, count, _ = SIZES[size]
     network, pictures = WaveletMaps(side, grid, second_order=size > 0), synthetic_images(count, channels, side)
-    maps = torch.from_numpy(evaluation.run(network, pictures.numpy(), torch.device("cpu"), "Preparing wavelets")).double()
+    maps = torch.from_numpy(
+        evaluation.run(network, pictures.numpy(), torch.device("cpu"), "Preparing wavelets")
+    ).double()
     layout = [(weight, group.shape[1]) for weight, group in network.groups(pictures[:1])]
     variances = maps.var(dim=0).split([width for _, width in layout])
     gains = [
@@ -116,7 +121,11 @@ def _synthetic_maps(channels: int, side: int, size: int) -> tuple[Tensor, Tensor
     cells = torch.arange(grid * grid).view(grid, grid).flip(1).flatten()
     mirrored = network(pictures[:8].flip(3)).double()[:, :, cells]
     partners = torch.cdist(mirrored.transpose(0, 1).flatten(1), maps[:8].transpose(0, 1).flatten(1)).argmin(dim=1)
-    return maps.flatten(1), torch.cat(gains).repeat_interleave(grid * grid), (partners[:, None] * grid**2 + cells).flatten()
+    return (
+        maps.flatten(1),
+        torch.cat(gains).repeat_interleave(grid * grid),
+        (partners[:, None] * grid**2 + cells).flatten(),
+    )
 
 
 @functools.lru_cache(maxsize=6)

@@ -2,6 +2,8 @@
 
 import copy
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +30,14 @@ class Subspace(nn.Module):
             raise InputError("The model has no parameters to train.")
         self.body.requires_grad_(False)
         self.projector = _projector(spec, self.body, self._trained)
+        names = {id(self.body.get_parameter(name)): name for name in self._trained}
+        # Every place where a trained parameter is registered: tied weights have several.
+        self._slots: list[tuple[dict[str, Any], str, str, nn.Parameter | None]] = [
+            (module._parameters, leaf, names[id(parameter)], parameter)
+            for module in self.body.modules()
+            for leaf, parameter in module._parameters.items()
+            if id(parameter) in names
+        ]
         self._scales = [_scale(self.body, name, self.projector) for name in self._trained]
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
@@ -39,7 +49,15 @@ class Subspace(nn.Module):
             }
 
     def forward(self, z: Tensor, features: Tensor) -> Tensor:
-        return torch.func.functional_call(self.body, self.weights(z), features)
+        # `functional_call` corrupts a model in which a module is registered twice, and costs more than this.
+        weights = self.weights(z)
+        try:
+            for slots, leaf, name, _ in self._slots:
+                slots[leaf] = weights[name]
+            return self.body(features)
+        finally:
+            for slots, leaf, _, parameter in self._slots:
+                slots[leaf] = parameter
 
     def body_at(self, z: Tensor) -> nn.Module:
         """An ordinary module that has these coordinates' weights, in evaluation mode."""
@@ -57,6 +75,30 @@ def build_network(spec: Spec, data: DatasetInfo, prior: Prior) -> Network:
     return prior.build(spec)
 
 
+@dataclass(frozen=True)
+class Capacity:
+    """The dimensions that suit a network: multiples of `multiple` from `smallest` to `largest`."""
+
+    largest: int
+    smallest: int = 1
+    multiple: int = 1
+    # Whether it is a linear head with an aligned projector.
+    head: bool = False
+
+    def fit(self, dim: int) -> int:
+        return min(max(dim - dim % self.multiple, self.smallest), self.largest)
+
+
+def capacity(spec: Spec, network: Network) -> Capacity:
+    if isinstance(network.body, Head) and spec.projector == "kron-product":
+        classes, features = network.body.weight.shape
+        return Capacity((classes - 1) * features, classes - 1, classes - 1, head=True)
+    size = sum(p.numel() for p in network.body.parameters() if p.requires_grad)
+    if spec.projector == "kron-sum":
+        return Capacity(min(size, projectors.KronSum.rank(max(size, 1))))
+    return Capacity(min(size, projectors.MAX_ENTRIES // max(size, 1)) if spec.projector == "dense" else size)
+
+
 def _projector(spec: Spec, body: nn.Module, trained: dict[str, torch.Size]) -> projectors.Projector:
     stream = Stream(spec.seed, "projector")
     if isinstance(body, Head) and spec.projector == "kron-product":
@@ -69,9 +111,9 @@ def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float
     """A parameter's share of P: 1/sqrt(fan-in), with a gain that leaves trained coordinates near 1 in any model."""
     if isinstance(projector, projectors.KronHead | projectors.Identity):
         return 1.0
-    if isinstance(body, Head):
-        return 2 * math.sqrt(projector.size / projector.dim)
     parameter, owner = body.get_parameter(name), body.get_submodule(name.rpartition(".")[0])
+    if isinstance(owner, Head):
+        return 2 * math.sqrt(projector.size / projector.dim)
     gain = (projector.size / projector.dim) ** 0.25 * getattr(owner, "subspace_gain", 1.0)
     if isinstance(owner, nn.Embedding | nn.EmbeddingBag):
         return gain

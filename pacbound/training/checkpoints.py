@@ -6,6 +6,7 @@ A finished stage is a checkpoint too, so one mechanism both resumes a run and sh
 import hashlib
 import io
 import json
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ import torch
 from pacbound import files
 from pacbound.training import distributed
 
+_RELEASE = version("pacbound")
+
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps([_RELEASE, parts], sort_keys=True, default=repr).encode()).hexdigest()[:32]
 
 
 class Checkpoints:

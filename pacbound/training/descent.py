@@ -23,6 +23,7 @@ class Schedule:
     lr: float
     batch_size: int
     seed: int
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,13 @@ def descend(goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Check
     pace = goal.pace or [1.0] * len(goal.parameters)
     rates = {multiple: torch.zeros((), device=device) for multiple in pace}
     groups = [[p for p, its in zip(goal.parameters, pace, strict=True) if its == multiple] for multiple in rates]
-    optimizer = torch.optim.Adam([{"params": group} for group in groups], betas=(0.9, 0.99), fused=True, capturable=on_gpu)
+    optimizer = torch.optim.AdamW(
+        [{"params": group} for group in groups],
+        betas=(0.9, 0.99),
+        weight_decay=schedule.weight_decay,
+        fused=True,
+        capturable=on_gpu,
+    )
     totals = torch.zeros(2, device=device)
 
     first = 0
@@ -70,9 +77,13 @@ def descend(goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Check
             losses, wrong = goal.losses(x, targets)
             totals.add_(torch.stack([wrong.sum(), losses.detach().sum()]))
             loss = loss + losses.sum() / batch_size
-        gradients = torch.autograd.grad(loss, goal.parameters, materialize_grads=True) if torch.is_tensor(loss) else None
+        gradients = (
+            torch.autograd.grad(loss, goal.parameters, materialize_grads=True) if torch.is_tensor(loss) else None
+        )
         for i, parameter in enumerate(goal.parameters):
-            parameter.grad = torch.empty_like(parameter).copy_(gradients[i] if gradients else 0)
+            parameter.grad = (
+                torch.empty_like(parameter).copy_(gradients[i]) if gradients else torch.zeros_like(parameter)
+            )
             distributed.add_up(parameter.grad)
         optimizer.step()
 

@@ -93,7 +93,9 @@ class HeadProblem(Problem):
 
     def _factors(self, z: Tensor, decay: float) -> lattice.Metric:
         """From the Gauss-Newton matrix, on examples drawn in proportion to their share of it."""
-        traces = torch.cat([self._trace(z, *chunk) for chunk in self._chunks(self.batches.targets, len(self.projector.left))])
+        traces = torch.cat(
+            [self._trace(z, *chunk) for chunk in self._chunks(self.batches.targets, len(self.projector.left))]
+        )
         chances = (traces * _CURVATURE_EXAMPLES / traces.sum().clamp(min=1e-30)).clamp(max=1)
         drawn = torch.rand(len(traces), generator=torch.Generator().manual_seed(0)).to(self.device) < chances
         x, shares = self.features[drawn], traces[drawn] / chances[drawn] / len(traces)
@@ -108,11 +110,15 @@ class HeadProblem(Problem):
         means, scales = p @ basis, shares / (1 - p.square().sum(dim=1)).clamp(min=1e-12)
         curvature = x.new_empty(columns, rows, columns, rows)
         for i in range(rows):
-            covariances = (((p * basis[:, i]) @ basis[:, : i + 1] - means[:, i, None] * means[:, : i + 1]) * scales[:, None])
+            covariances = ((p * basis[:, i]) @ basis[:, : i + 1] - means[:, i, None] * means[:, : i + 1]) * scales[
+                :, None
+            ]
             blocks = (x.T @ (covariances.float()[:, :, None] * x[:, None]).flatten(1)).view(columns, i + 1, columns)
             curvature[:, i, :, : i + 1] = blocks.transpose(1, 2)
             curvature[:, : i + 1, :, i] = blocks
-        return [(slice(None), lattice.factorise(curvature.view(columns * rows, -1)[: self.dim, : self.dim].cpu(), decay))]
+        return [
+            (slice(None), lattice.factorise(curvature.view(columns * rows, -1)[: self.dim, : self.dim].cpu(), decay))
+        ]
 
     def _trace(self, z: Tensor, x: Tensor, targets: Tensor) -> Tensor:
         logits = self.logits(z, x)

@@ -43,6 +43,7 @@ def train_quantized(problem: Problem, trained: Trained, settings: Settings, chec
         z = trained.z
         levels = distributed.from_leader(lambda: start(z, settings.levels or DEFAULT_LEVELS))
         best = _refine(problem, z, levels, settings, checkpoints, key, _best(problem, [codebook.to_table(z, levels)]))
+    best = distributed.from_leader(lambda: best)
     checkpoints.save(key, {"message": message.encode(spec, best.quantized), "score": best.score})
     return best
 
@@ -50,7 +51,10 @@ def train_quantized(problem: Problem, trained: Trained, settings: Settings, chec
 def _round_to_lattice(problem: Problem, trained: Trained, settings: Settings) -> Rounded:
     metric, width = problem.metric(trained.z, trained.decay), EFFORTS[settings.effort].width
     count = 16 if problem.scale_free else 2
-    return _best(problem, lattice.round_to_grid(trained.z, metric, settings.step or problem.step, width, count, problem.scale_free))
+    return _best(
+        problem,
+        lattice.round_to_grid(trained.z, metric, settings.step or problem.step, width, count, problem.scale_free),
+    )
 
 
 def _refine(
@@ -67,17 +71,16 @@ def _refine(
         epochs = math.ceil((settings.epochs or default_epochs(settings, len(problem.x))) / 2)
     if not epochs:
         return start
-    schedule = Schedule(epochs, _LR * max(float(z.square().mean().sqrt()), 1e-3), settings.batch_size, settings.seed + 1)
+    schedule = Schedule(
+        epochs, _LR * max(float(z.square().mean().sqrt()), 1e-3), settings.batch_size, settings.seed + 1
+    )
     rate_weight = 1.0 if settings.rate_weight is None else settings.rate_weight
     refined = codebook.train_together(problem, z, levels, schedule, rate_weight, checkpoints, digest(key, schedule))
     return min(start, _best(problem, [refined]), key=lambda rounded: rounded.score)
 
 
 def _best(problem: Problem, candidates: list[Quantized]) -> Rounded:
-    def choose() -> Rounded:
-        errors = problem.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
-        lengths = (len(message.encode(problem.subspace.spec, candidate)) for candidate in candidates)
-        scores = [objective.estimated_bound(*pair, problem.n, problem.delta) for pair in zip(errors, lengths, strict=True)]
-        return Rounded(candidates[scores.index(min(scores))], min(scores))
-
-    return choose()
+    errors = problem.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
+    lengths = (len(message.encode(problem.subspace.spec, candidate)) for candidate in candidates)
+    scores = [objective.estimated_bound(*pair, problem.n, problem.delta) for pair in zip(errors, lengths, strict=True)]
+    return Rounded(candidates[scores.index(min(scores))], min(scores))

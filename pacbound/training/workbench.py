@@ -58,11 +58,14 @@ class Workbench:
             self.task.charged,
         )
 
-    def problem(self, settings: Settings) -> Problem:
-        spec, device = self.spec(settings), self.features.device
+    def key(self, settings: Settings) -> str:
+        """Names the problem that these settings pose, for checkpoints."""
         teacher = None if self.soft_targets is None else round(float(self.soft_targets.square().mean()), 6)
         info = self.task.info.model_dump(exclude={"name"})
-        key = digest(spec, info, self.prior.info, len(self.examples), teacher, settings.delta)
+        return digest(self.spec(settings), info, self.prior.info, len(self.examples), teacher, settings.delta)
+
+    def problem(self, settings: Settings) -> Problem:
+        spec, key, device = self.spec(settings), self.key(settings), self.features.device
         if self._latest and self._latest.key == key:
             return self._latest
         self._latest = None
@@ -79,7 +82,9 @@ class Workbench:
                 rows = None
             x = evaluation.run(lambda batch: head.features(batch) @ projector.right, x, device, "Projecting", rows)
             kind = HeadProblem
-        self._latest = kind(subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key)
+        self._latest = kind(
+            subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key
+        )
         return self._latest
 
 

@@ -1,0 +1,5 @@
+"""pacbound compress-filters and analyze."""
+
+from .options import Command
+
+COMMANDS: list[Command] = []

@@ -1,0 +1,5 @@
+"""pacbound sweep and report."""
+
+from .options import Command
+
+COMMANDS: list[Command] = []

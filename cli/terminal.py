@@ -1,0 +1,94 @@
+"""Results go to stdout; progress, notes and errors to stderr. Users' text is never read as markup."""
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from pacbound import progress
+
+if TYPE_CHECKING:
+    from pacbound.core.certificate import Certificate
+
+# Under torchrun, the first rank speaks for all.
+LEADER = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"
+stdout, stderr = Console(quiet=not LEADER), Console(stderr=True, quiet=not LEADER)
+_LOG_EVERY_SECONDS = 10
+
+
+def plain(value: object, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(value)), style)
+
+
+def say(value: object, style: str = "") -> None:
+    stdout.print(plain(value, style), soft_wrap=True)
+
+
+def note(value: object, style: str = "") -> None:
+    stderr.print(plain(value, style), soft_wrap=True)
+
+
+def emit(text: str) -> None:
+    """For another program to read."""
+    if LEADER:
+        print(text, end="")
+
+
+def show_rows(rows: Iterable[tuple[str, str]]) -> None:
+    table = Table(box=None, show_header=False)
+    for name, value in rows:
+        table.add_row(plain(name, "dim"), plain(value))
+    stdout.print(table)
+
+
+def show_certificate(certificate: "Certificate") -> None:
+    from pacbound.reporting import wording
+
+    say(wording.guarantee(certificate), "bold")
+    for remark in wording.remarks(certificate):
+        say(remark)
+    show_rows(wording.facts(certificate))
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim")
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show the library's progress: as bars on a terminal, and otherwise as a line now and then."""
+    from rich.progress import Progress, TaskID
+
+    bars = Progress(console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=4)
+    running: dict[str, TaskID] = {}
+    logged = time.monotonic()
+
+    def listen(stage: str, done: int, total: int) -> None:
+        nonlocal logged
+        if done >= total:
+            if stage in running:
+                bars.remove_task(running.pop(stage))
+            return
+        if stage not in running:
+            running[stage] = bars.add_task(plain(stage).markup, total=total)
+        bars.update(running[stage], completed=done, total=total)
+        if bars.disable and time.monotonic() - logged > _LOG_EVERY_SECONDS:
+            logged = time.monotonic()
+            note(f"{stage}: {done / total:.0%}", "dim")
+
+    handler = _Notes()
+    progress.log.addHandler(handler)
+    progress.log.setLevel(logging.INFO)
+    try:
+        # Whatever a user's model prints must not end up in --json's output.
+        with bars, progress.listening(listen), redirect_stdout(stderr.file):
+            yield
+    finally:
+        progress.log.removeHandler(handler)

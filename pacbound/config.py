@@ -1,0 +1,45 @@
+"""Presets and TOML files of options."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pacbound.errors import InputError
+
+MAX_FILE_BYTES = 1 << 20
+
+
+def presets() -> list[str]:
+    entries = resources.files("pacbound.configs").iterdir()
+    return sorted(entry.name.removesuffix(".toml") for entry in entries if entry.name.endswith(".toml"))
+
+
+def with_config(config: str | Path | None, options: dict[str, Any]) -> dict[str, Any]:
+    """The options of a preset or a TOML file, overridden by those in `options` that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    stored = {} if config is None else _read(config)
+    # These describe one quantizer, so choosing another on the command line drops the file's.
+    if "levels" in given and stored.get("quantizer") == "lattice":
+        stored = {name: value for name, value in stored.items() if name not in ("quantizer", "step")}
+    if "quantizer" in given or "step" in given:
+        stored.pop("levels" if given.get("quantizer", "lattice") == "lattice" else "step", None)
+        stored.pop("quantizer", None)
+    if given.get("model", stored.get("model")) != stored.get("model"):
+        stored.pop("model_options", None)
+    return stored | given
+
+
+def _read(config: str | Path) -> dict[str, Any]:
+    source = resources.files("pacbound.configs") / f"{config}.toml" if config in presets() else Path(config)
+    if not source.is_file():
+        raise InputError(f"{config} is neither a TOML file nor a preset. The presets are: {', '.join(presets())}.")
+    try:
+        with source.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)
+        if len(raw) > MAX_FILE_BYTES:
+            raise InputError(f"it is over {MAX_FILE_BYTES >> 20} MB")
+        table = tomllib.loads(raw.decode("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {config} as TOML: {error}.") from error
+    return {name.lower().replace("-", "_"): value for name, value in table.items()}

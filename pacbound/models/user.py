@@ -1,0 +1,137 @@
+"""A user's model, as a private copy that maps a batch to one logit for each class."""
+
+import copy
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pacbound.core.certificate import DatasetInfo
+from pacbound.core.seeds import Stream
+from pacbound.errors import InputError, PacboundError
+
+
+class Logits(nn.Module):
+    """Takes the logits from whatever a network returns. A single logit decides between two classes."""
+
+    def __init__(self, network: nn.Module, columns: list[int] | None = None) -> None:
+        super().__init__()
+        self.network, self.columns = network, columns
+
+    def forward(self, x: Tensor) -> Tensor:
+        logits = first_tensor(self.network(x))
+        logits = logits.flatten(1) if logits.ndim > 1 else logits.reshape(-1, 1)
+        if logits.shape[1] == 1:
+            return functional.pad(logits, (1, 0))
+        return logits if self.columns is None else logits[:, self.columns]
+
+
+def first_tensor(output: Any) -> Tensor:
+    if isinstance(output, Mapping):
+        tensors = [value for value in output.values() if isinstance(value, Tensor)]
+        names = [name for name in ("logits", "out", "output", "scores") if name in output]
+        if not names and len(tensors) != 1:
+            raise InputError(f"The model returns {list(output)}. Put its logits under the key 'logits'.")
+        output = output[names[0]] if names else tensors[0]
+    output = getattr(output, "logits", output)
+    output = output[0] if isinstance(output, tuple | list) and output else output
+    if not isinstance(output, Tensor):
+        raise InputError(f"The model returns {type(output).__name__}, where a tensor of logits is needed.")
+    return output
+
+
+def display_name(model: Any) -> str:
+    """Never the name of a built-in model, and never a path of this machine."""
+    if isinstance(model, str):
+        source, _, name = model.rpartition(":")
+        return f"{Path(source).name}:{name}" if source.endswith(".py") else model
+    named = model if hasattr(model, "__qualname__") else type(model)
+    return f"{named.__module__}:{named.__name__}"
+
+
+@contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except PacboundError:
+        raise
+    except Exception as error:
+        raise InputError(f"{doing} failed with {type(error).__name__}: {error}") from error
+
+
+def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
+    """A float32 copy on the CPU, in evaluation mode, with its lazy layers made. `model` itself is not touched."""
+    name = display_name(model)
+    with users_code(f"Building {name}"), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        made = _resolve(model) if isinstance(model, str) else model
+        if not isinstance(made, nn.Module):
+            made = made(**_accepted(made, input_shape=data.input_shape, num_classes=len(data.classes)))
+        if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
+            raise InputError(f"{name} gives {type(made).__name__}, where an ordinary torch.nn.Module is needed.")
+        network = copy.deepcopy(made).cpu().float().eval()
+    with users_code(f"Running {name} on a batch of shape {tuple(probe(data).shape)}"), torch.no_grad():
+        network(probe(data))
+    return network
+
+
+def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
+    with torch.no_grad():
+        rows, outputs = Logits(network)(probe(data)).shape
+    if rows != len(probe(data)):
+        raise InputError("The model does not return one row of logits for each example in a batch.")
+    if outputs == len(data.classes):
+        return Logits(network)
+    if all(name.isdecimal() and int(name) < outputs for name in data.classes):
+        return Logits(network, [int(name) for name in data.classes])
+    raise InputError(
+        f"The model has {outputs} outputs, and the data has {len(data.classes)} classes. "
+        "Let its builder take num_classes, or list the classes in its order with --classes."
+    )
+
+
+def probe(data: DatasetInfo) -> Tensor:
+    """A few made-up inputs. The only tokens that every vocabulary has are 0 and 1."""
+    values = torch.from_numpy(Stream(0, "probe").uniform(5, *data.input_shape)).float()
+    return values.round().long() if data.input_dtype == "int64" else values
+
+
+def _resolve(reference: str) -> Any:
+    source, _, name = reference.rpartition(":")
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise InputError(f"There is no file {source}. A model is named as file.py:name or package.module:name.")
+    # As under `python file.py` or `python -m`, the code can import its neighbours.
+    folder = str(Path(source).resolve().parent if is_file else Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        module = _run_file(Path(source)) if is_file else importlib.import_module(source)
+    finally:
+        sys.path.remove(folder)
+    if not hasattr(module, name):
+        raise InputError(f"{source} defines nothing called {name!r}.")
+    return getattr(module, name)
+
+
+def _run_file(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location(f"pacbound_user_{path.stem}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Not through the loader: its bytecode cache would miss an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module
+
+
+def _accepted(builder: Callable[..., Any], **offered: Any) -> dict[str, Any]:
+    parameters = inspect.signature(builder).parameters
+    named = {name: value for name, value in offered.items() if name in parameters}
+    takes_anything = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return named or (offered if takes_anything and not inspect.isclass(builder) else {})

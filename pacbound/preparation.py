@@ -1,0 +1,164 @@
+"""From settings to a workbench: the data, the prior with its guards, and the teacher."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from pacbound.core import evaluation
+from pacbound.core.certificate import DatasetInfo
+from pacbound.data.loading import load_task
+from pacbound.data.task import Task
+from pacbound.errors import InputError
+from pacbound.models import hub, ordinary, priors, user
+from pacbound.models.network import Prior
+from pacbound.models.weights import load_into, read_weights, weights_of
+from pacbound.progress import log
+from pacbound.settings import Settings, flag
+from pacbound.training import distributed, leaks
+from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.effort import EFFORTS
+from pacbound.training.feature_store import StoredFeatures
+from pacbound.training.ordinary import mirror_is_harmless, train_weights
+from pacbound.training.workbench import Workbench
+
+# Images from files are read at this size for a pretrained network, whatever its resolution.
+_HUB_IMAGE_SIDE = 224
+
+
+def is_transfer(settings: Settings) -> bool:
+    return hub.is_hub(settings.model) or settings.prior_weights is not None or settings.pretrained_on is not None
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse options that contradict each other, before anything is read."""
+    model, transfer = settings.model, is_transfer(settings)
+    if not (model is None or priors.is_built_in(model) or callable(model) or (isinstance(model, str) and ":" in model)):
+        raise InputError(
+            f"There is no model {model!r}. Choose one of {', '.join(priors.BUILT_IN)}, "
+            "or name your own as file.py:name or package.module:name."
+        )
+    from_hub, with_prior = hub.is_hub(model), transfer or settings.prior_fraction is not None
+    conflicts = [
+        (transfer and model is None, "Pretrained weights need the --model that they belong to."),
+        (
+            transfer and settings.prior_fraction,
+            "--prior-fraction trains its own prior, so it takes no pretrained weights.",
+        ),
+        (from_hub and settings.prior_weights, f"{model} brings its own weights. Leave out --prior-weights."),
+        (
+            settings.pretrained_on is not None and priors.is_built_in(model) and not settings.prior_weights,
+            "--pretrained-on describes weights, and a built-in model has none. Give them with --prior-weights.",
+        ),
+        (
+            settings.resolution and (not from_hub or settings.tune == "none"),
+            "--resolution is for tuning hf: and timm: models.",
+        ),
+        (isinstance(settings.teacher, Path) and model is None, "--teacher holds weights for a --model. Name that too."),
+        (
+            settings.bottleneck and not settings.prior_fraction,
+            "--bottleneck is fitted on a prior split. Give --prior-fraction.",
+        ),
+        *(
+            (not allowed and getattr(settings, name), f"{flag(name)} needs {needed}.")
+            for name, allowed, needed in (
+                ("tune", with_prior, "a prior: pretrained weights with --pretrained-on, or --prior-fraction"),
+                ("prior_epochs", settings.prior_fraction, "--prior-fraction"),
+            )
+        ),
+    ]
+    for found, reason in conflicts:
+        if found:
+            raise InputError(reason)
+    if transfer and not _source(settings):
+        raise InputError(
+            "Weights that have seen the certified examples give a false bound, so name the data that these were "
+            f"trained on with --pretrained-on. {leaks.WAY_OUT}"
+        )
+    evaluation.choose_device(settings.device)
+
+
+def open_task(settings: Settings) -> Task:
+    check_settings(settings)
+    if hub.is_hub(settings.model):
+        return load_task(settings, text=hub.reads_text(settings.model), image_side=_HUB_IMAGE_SIDE, rescale=False)
+    return load_task(settings, rescale=not is_transfer(settings))
+
+
+def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> Workbench:
+    device = distributed.join(evaluation.choose_device(settings.device))
+    if settings.bottleneck:
+        from pacbound.training import cells
+
+        prior = cells.train_prior(task, settings, device, checkpoints)
+    elif task.prior is not None:
+        prior = _train_prior(task, settings, device, checkpoints)
+    elif is_transfer(settings):
+        prior = _pretrained_prior(task.info, settings)
+    elif settings.model is None or priors.is_built_in(settings.model):
+        prior = Prior()
+    else:
+        prior = priors.from_scratch(settings.model, task.info)
+        log.warning(f"Every weight of {prior.name} is drawn again from the seed: whatever it had learned is not kept.")
+    bench = Workbench(
+        task, prior, StoredFeatures(device), checkpoints, task.train, _soft_targets(task, settings, device)
+    )
+    if prior.setting == "transfer" and prior.info:
+        info = prior.info.model_copy(update={"leak_check": leaks.check_against_test_data(bench)})
+        bench.prior = replace(prior, info=info)
+    return bench
+
+
+def _source(settings: Settings) -> str | None:
+    published = hub.published_source(settings.model) if hub.is_hub(settings.model) else None
+    return "; ".join(filter(None, (published, (settings.pretrained_on or "").strip()))) or None
+
+
+def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
+    source, tune = _source(settings) or "", settings.tune or "head"
+    for part in source.split("; "):
+        leaks.refuse_named_dataset(part, data)
+    if hub.is_hub(settings.model):
+        return priors.from_hub(settings.model, data, source, tune, settings.resolution or 0)
+    if settings.prior_weights:
+        return priors.from_weights(settings.model, data, read_weights(settings.prior_weights), source, tune)
+    weights = weights_of(user.instantiate(settings.model, data))
+    return replace(priors.from_weights(settings.model, data, weights, source, tune), weights=weights)
+
+
+def _train_prior(task: Task, settings: Settings, device: torch.device, checkpoints: Checkpoints) -> Prior:
+    """Of the task, only the prior split and the schema that was fitted on it are used."""
+    split, data, seed = task.prior, task.info, settings.seed
+    assert split is not None
+    model = settings.model or ("cnn" if len(data.input_shape) == 3 else "mlp")
+    if priors.is_built_in(model):
+        network = ordinary.for_prior_split(model, data, seed)
+    else:
+        network = priors.blank(user.instantiate(model, data), data, seed)
+    logits, epochs = user.with_logits(network, data), settings.prior_epochs or EFFORTS[settings.effort].prior_epochs
+    with user.users_code("Training the prior"):
+        mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)
+        train_weights(logits, split, epochs, seed, device, checkpoints, mirror=mirror)
+    weights = weights_of(network)
+    return replace(priors.from_split(model, data, weights, mirror, settings.tune or "head"), weights=weights)
+
+
+def _soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor | None:
+    """Half the label and half the teacher's opinion. They shape training alone."""
+    if settings.teacher is None:
+        return None
+    teacher = user.with_logits(_teacher(task.info, settings), task.info).to(device)
+    opinions = evaluation.run(lambda x: teacher(x).softmax(dim=1), task.train.x, device, "Asking the teacher")
+    labels = torch.tensor(task.train.y)[:, None] == torch.arange(len(task.info.classes))
+    return (torch.from_numpy(opinions).nan_to_num() + labels) / 2
+
+
+def _teacher(data: DatasetInfo, settings: Settings) -> nn.Module:
+    if not isinstance(settings.teacher, Path):
+        return user.instantiate(settings.teacher, data)
+    if hub.is_hub(settings.model):
+        raise InputError("--teacher cannot hold weights for a hub model. Name a trained model as file.py:name.")
+    network = priors.architecture(settings.model, data)
+    load_into(network, read_weights(settings.teacher))
+    return network.eval()

@@ -1,0 +1,63 @@
+"""The prior behind a stored certificate. Code and weights come from the caller, never from the certificate."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pacbound.core.certificate import Certificate, DatasetInfo
+from pacbound.errors import InputError
+from pacbound.models import hub, priors
+from pacbound.models.network import Prior
+from pacbound.models.weights import Weights, read_weights, stored_name
+
+
+def reopen_prior(
+    certificate: Certificate, data: DatasetInfo, model: Any, prior_weights: Path | Weights | None, folder: Path | None
+) -> Prior:
+    """`folder` holds the certificate, and the weights that were saved with it."""
+    info = certificate.prior
+    if info is None:
+        if model not in (None, certificate.model) or prior_weights:
+            raise InputError(
+                f"This certificate is for the built-in {certificate.model}, so it takes no model or weights."
+            )
+        return Prior()
+    if model is None and not priors.is_built_in(certificate.model):
+        raise InputError(
+            f"This certificate is for the model {certificate.model}. Nothing that a certificate names is run or "
+            "fetched, so name the model yourself with --model."
+        )
+    model = certificate.model if model is None else model
+    if hub.is_hub(model):
+        prior = priors.from_hub(
+            model, data, info.pretrained_on or "", "none" if info.options.get("classifier") else "head"
+        )
+    elif info.weights_sha256 is None:
+        prior = Prior() if priors.is_built_in(model) else priors.from_scratch(model, data)
+    elif info.pretrained_on is not None:
+        weights = _weights(info.weights_sha256, prior_weights, folder)
+        prior = replace(priors.from_weights(model, data, weights, info.pretrained_on, "head"), weights=weights)
+    elif not data.options.get("prior_fraction"):
+        raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
+    elif "bottleneck" in info.options:
+        from pacbound.models import cells
+
+        weights = _weights(info.weights_sha256, prior_weights, folder)
+        prior = replace(cells.open_prior(model, data, weights, info.options), weights=weights)
+    else:
+        weights = _weights(info.weights_sha256, prior_weights, folder)
+        prior = replace(
+            priors.from_split(model, data, weights, bool(info.options.get("mirror")), "head"), weights=weights
+        )
+    # A fingerprint identifies a declared model, so its file may have been renamed.
+    return replace(prior, name=certificate.model) if ":" in prior.name and ":" in certificate.model else prior
+
+
+def _weights(sha256: str, given: Path | Weights | None, folder: Path | None) -> Weights:
+    if given is None and folder and (folder / stored_name(sha256)).exists():
+        given = folder / stored_name(sha256)
+    if given is None:
+        raise InputError(
+            f"The prior's weights are not beside the certificate as {stored_name(sha256)}. Give --prior-weights."
+        )
+    return read_weights(given) if isinstance(given, Path) else given

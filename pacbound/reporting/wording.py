@@ -1,0 +1,73 @@
+"""A certificate in plain words, the same in the terminal, a notebook and a page."""
+
+import html
+import math
+from decimal import Decimal
+
+from pacbound.core.certificate import Certificate
+
+
+def percent_up(bound: float) -> str:
+    """A bound is never shown lower than it is."""
+    return f"{math.ceil(bound * 10_000) / 100:.2f}%"
+
+
+def confidence(delta: float) -> str:
+    return f"{((1 - Decimal(str(delta))) * 100).normalize():f}%" if delta >= 1e-12 else f"1 - {delta:g}"
+
+
+def guarantee(certificate: Certificate) -> str:
+    return (
+        f"With {confidence(certificate.delta)} confidence, this {certificate.model} classifier errs on at most "
+        f"{percent_up(certificate.bound)} of new examples, provided that they and the {certificate.n:,} certified "
+        f"examples of {certificate.dataset.name} are independent draws from one distribution."
+    )
+
+
+def remarks(certificate: Certificate) -> list[str]:
+    """What a reader should know beside the guarantee."""
+    data, prior, found = certificate.dataset, certificate.prior, []
+    if certificate.bound >= data.majority_error:
+        found.append(
+            f"That is no better than always guessing the commonest class, which errs on {data.majority_error:.2%}."
+        )
+    if certificate.dim == 0:
+        found.append("The message says: the prior, unchanged. This is in effect a hold-out bound for the prior.")
+    if data.repeats:
+        found.append(f"{data.repeats:,} of the examples repeat another. The bound takes them to be independent draws.")
+    if prior and prior.pretrained_on is not None:
+        found.append(f"The prior's origin is taken on trust: {prior.pretrained_on}.")
+        found.append(
+            "The prior fits the training set no better than the test set."
+            if prior.leak_check == "passed"
+            else "Without test data, whether the prior has seen these examples could not be checked."
+        )
+    elif certificate.setting == "data-dependent":
+        found.append("The prior's origin is taken on trust: it is said to be trained on the prior split alone.")
+    if each := certificate.class_bounds:
+        found.append(
+            f"Separately, with {confidence(each.delta)} confidence: the error averaged over the classes is at most "
+            f"{percent_up(each.balanced)}, and the worst class's at most {percent_up(max(each.bounds))}."
+        )
+    return found
+
+
+def facts(certificate: Certificate) -> list[tuple[str, str]]:
+    c, parts = certificate, certificate.message.breakdown
+    options = ", ".join(f"{name}={value}" for name, value in c.model_options.items())
+    rows = [
+        ("Bound", f"{percent_up(c.bound)} ({c.setting})"),
+        ("Train error", f"{c.train_error:.2%} ({c.train_errors:,} of {c.n:,})"),
+        ("Test error", "no test data" if c.test_error is None else f"{c.test_error:.2%} (for information only)"),
+        ("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{name} {bits:,}" for name, bits in parts.items())),
+        ("Model", f"{c.model} ({options})" if options else c.model),
+    ]
+    if c.dim:
+        rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {c.levels} levels"))
+    return rows
+
+
+def as_html(certificate: Certificate) -> str:
+    rows = "".join(f"<tr><th>{name}</th><td>{html.escape(value)}</td></tr>" for name, value in facts(certificate))
+    notes = "".join(f"<p>{html.escape(remark)}</p>" for remark in remarks(certificate))
+    return f"<p><strong>{html.escape(guarantee(certificate))}</strong></p>{notes}<table>{rows}</table>"

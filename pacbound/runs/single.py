@@ -1,0 +1,68 @@
+"""One run from settings to a saved certificate. If it is interrupted, the same command goes on from its checkpoints."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import filelock
+import torch
+
+from pacbound import files, pipeline, preparation
+from pacbound.certified import Certified
+from pacbound.core import evaluation
+from pacbound.data.task import Task
+from pacbound.progress import log
+from pacbound.settings import Settings
+from pacbound.training import distributed
+from pacbound.training.checkpoints import Checkpoints, digest
+
+
+def run(settings: Settings, out: Path | None) -> Certified:
+    began = time.perf_counter()
+    if out:
+        files.check_writable(out, *settings.inputs())
+    task = preparation.open_task(settings)
+    device = distributed.join(evaluation.choose_device(settings.device))
+    with _unfinished(task, settings) as checkpoints, isolated(device):
+        bench = preparation.open_workbench(task, settings, checkpoints)
+        certificate = pipeline.compute(bench, settings)
+        certified = Certified.of(
+            certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)}), bench.prior
+        )
+        if out and distributed.rank() == 0:
+            certified.save(out)
+    return certified
+
+
+@contextmanager
+def isolated(device: torch.device) -> Iterator[None]:
+    """Training has gradients whatever the caller's mode, and leaves the caller's random numbers as they were."""
+    with (
+        torch.random.fork_rng([device] if device.type == "cuda" else []),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        yield
+
+
+@contextmanager
+def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
+    """A folder that outlives the process only if that fails to finish. Its keys, not its name, keep runs apart."""
+    plain = {name: value for name, value in settings if isinstance(value, str | int | float | Path)}
+    folder = files.cache_dir() / "unfinished" / digest(task.info.sha256, plain)
+    with ExitStack() as stack:
+        try:
+            if distributed.rank() == 0:
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(filelock.FileLock(folder / "lock", timeout=0))
+        except OSError as error:
+            log.info(f"This run cannot be resumed if it is interrupted: {error}")
+            yield Checkpoints()
+            return
+        if any(folder.glob("*.pt")):
+            log.info("Resuming an interrupted run.")
+        yield Checkpoints(folder)
+        if distributed.rank() == 0:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,198 @@
+"""Chooses whatever the user left out, by climbing on the bound.
+
+This is free: a search only influences the message, and the bound holds for all messages at once.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pacbound.core.message import MODELS
+from pacbound.errors import InputError
+from pacbound.models import builtin
+from pacbound.models.subspace import Capacity, build_network, capacity
+from pacbound.progress import log
+from pacbound.settings import MAX_DIM, Settings
+from pacbound.training import objective
+from pacbound.training.checkpoints import digest
+from pacbound.training.coordinates import train_in_subspace
+from pacbound.training.effort import EFFORTS
+from pacbound.training.problem import FULL_CURVATURE
+from pacbound.training.quantizers import DEFAULT_LEVELS, train_quantized
+from pacbound.training.workbench import Workbench
+
+_PILOT_EXAMPLES = 8000
+_PILOT_STEPS = 800
+_TUNABLE = ("quantizer", "levels", "step", "effort", "epochs", "quant_epochs", "lr", "batch_size", "rate_weight")
+
+Score = Callable[[Settings], float]
+# The settings one step down (-1) or up (+1) an axis.
+Axis = Callable[[Settings, int], Settings]
+
+
+@dataclass(frozen=True)
+class _Search:
+    bench: Workbench
+    # As the user gave them: only what is None here may change.
+    given: Settings
+
+    def best(self) -> Settings:
+        given = self.given
+        quantizer = given.quantizer or ("kmeans" if given.levels else "lattice")
+        levels = None if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
+        start = given.but(quantizer=quantizer, levels=levels, model_options=self._first_options())
+        start = start.but(dim=given.dim or self._room(start).fit(_first_dim(len(self.bench.task.train))))
+        if self._room(start).head:
+            return self._best_head(start)
+        return self._best_network(start)
+
+    def _best_head(self, settings: Settings) -> Settings:
+        """A head trains in a second, so everything is compared on the real bound; only stems are compared on a part."""
+        moves = EFFORTS[self.given.effort].moves
+        if moves and self._open_options():
+            pilot = self.bench.pilot(_PILOT_EXAMPLES)
+            trial = settings.but(quantizer="lattice", levels=None, epochs=None, quant_epochs=None)
+            settings = settings.but(model_options=self._best_options(trial, lambda s: score(pilot, s)).model_options)
+        axes = [self._dim_axis(1.3)] if self.given.dim is None else []
+        axes += self._quantizer_axes(settings)
+        if self.given.rate_weight is None:
+            axes.append(lambda s, sign: s.but(rate_weight=round((s.rate_weight or 1) * 1.35**sign, 2)))
+        for _ in range(min(moves, 2)):
+            for axis in axes:
+                settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
+        return settings
+
+    def _best_network(self, settings: Settings) -> Settings:
+        """A network is trained in full only once. Its size and options are compared after a short training."""
+        moves, examples = EFFORTS[self.given.effort].moves, len(self.bench.examples)
+        pilot = self.bench.pilot(_PILOT_STEPS * settings.batch_size)
+        epochs = min(20, math.ceil(_PILOT_STEPS * settings.batch_size / examples))
+
+        def forecast(trial: Settings) -> float:
+            problem = pilot.problem(trial)
+            error = problem.errors([train_in_subspace(problem, trial.but(epochs=epochs), pilot.checkpoints).z])[0]
+            return objective.estimated_bound(
+                error, objective.expected_bits(problem.dim) * 1.2, problem.n, problem.delta
+            )
+
+        if moves:
+            settings = self._best_options(settings, forecast)
+        if self.given.dim is None:
+            settings = _climb(settings, self._dim_axis(1.5), moves, forecast)
+        for axis in self._quantizer_axes(settings):
+            settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
+        return settings
+
+    def _open_options(self) -> list[str]:
+        names = () if self.bench.prior.build else MODELS[self.given.model]
+        return [name for name in names if name not in self.given.model_options and name != "size"]
+
+    def _first_options(self) -> dict[str, int]:
+        sized = not self.bench.prior.build and "size" in MODELS[self.given.model]
+        return ({"size": int(self.given.effort != "quick")} if sized else {}) | self.given.model_options
+
+    def _best_options(self, settings: Settings, measure: Score) -> Settings:
+        for name in self._open_options():
+            values = range(builtin.OPTION_VALUES[name])
+            settings = min(
+                (settings.but(model_options=settings.model_options | {name: v}) for v in values), key=measure
+            )
+        return settings
+
+    def _room(self, settings: Settings) -> Capacity:
+        spec = self.bench.spec(settings)
+        return capacity(spec, build_network(spec, self.bench.task.info, self.bench.prior))
+
+    def _dim_axis(self, ratio: float) -> Axis:
+        def move(settings: Settings, sign: int) -> Settings:
+            assert settings.dim
+            room = self._room(settings)
+            wanted = settings.dim + sign * max(room.multiple, round(abs(settings.dim * (ratio**sign - 1))))
+            # Rounding is better with the whole curvature, so stop at its limit before passing it.
+            if settings.dim + room.multiple <= FULL_CURVATURE < wanted:
+                wanted = FULL_CURVATURE
+            return settings.but(dim=room.fit(min(wanted, MAX_DIM)))
+
+        return move
+
+    def _quantizer_axes(self, settings: Settings) -> list[Axis]:
+        if settings.quantizer != "lattice":
+            more: Axis = lambda s, sign: s.but(levels=max(3, (s.levels or 0) + 2 * sign))  # noqa: E731
+            return [more] if self.given.levels is None else []
+
+        def coarser(settings: Settings, sign: int) -> Settings:
+            return settings.but(step=round((settings.step or self.bench.problem(settings).step) * 1.15**sign, 2))
+
+        return [coarser] if self.given.step is None else []
+
+
+def complete(bench: Workbench, settings: Settings) -> Settings:
+    """Settings with a model, a dimension and a quantizer. What was trained on the way stays in the checkpoints."""
+    _check(bench, settings)
+    found = [_Search(bench, settings.but(model=model)).best() for model in _models(bench, settings)]
+    return found[0] if len(found) == 1 else min(found, key=lambda candidate: score(bench, candidate))
+
+
+def score(bench: Workbench, settings: Settings) -> float:
+    """The bound that these settings reach, as training estimates it."""
+    key = digest(bench.key(settings), settings.model_dump(include=set(_TUNABLE)))
+    if not (saved := bench.checkpoints.load(key)):
+        problem = bench.problem(settings)
+        trained = train_in_subspace(problem, settings, bench.checkpoints)
+        bench.checkpoints.save(
+            key, saved := {"score": train_quantized(problem, trained, settings, bench.checkpoints).score}
+        )
+        log.debug("%s: about %.2f%%", describe(settings), 100 * saved["score"])
+    return saved["score"]
+
+
+def describe(settings: Settings) -> dict[str, Any]:
+    """How a message was found."""
+    return settings.model_dump(mode="json", include=set(_TUNABLE), exclude_none=True)
+
+
+def _models(bench: Workbench, settings: Settings) -> Iterable[Any]:
+    if settings.model is not None or bench.prior.build:
+        return [settings.model]
+    info = bench.task.info
+    if settings.projector == "conv-filters":
+        return ["cnn"]
+    if len(info.input_shape) == 3:
+        # Wavelets look for structure among neighbouring pixels, which not every array has.
+        return ["scattering"] if settings.effort == "quick" or settings.model_options else ["scattering", "linear"]
+    return ["linear"] if settings.effort == "quick" else ["linear", "mlp"]
+
+
+def _check(bench: Workbench, settings: Settings) -> None:
+    if settings.quantizer == "lattice" and settings.levels:
+        raise InputError("--levels sizes a learned codebook, which --quantizer lattice does not have. Use --step.")
+    if settings.step and (settings.levels or settings.quantizer not in (None, "lattice")):
+        raise InputError("--step belongs to --quantizer lattice, and --levels to kmeans and uniform. Give one of them.")
+    for model in _models(bench, settings):
+        known = () if bench.prior.build else MODELS[model]
+        if unknown := set(settings.model_options) - set(known):
+            raise InputError(
+                f"{bench.prior.name or model} has no option {min(unknown)!r}. It has: {', '.join(known) or 'none'}."
+            )
+
+
+def _first_dim(n: int) -> int:
+    """The best messages grow more slowly than the data."""
+    return round(3 * n**0.58)
+
+
+def _climb(settings: Settings, axis: Axis, moves: int, measure: Score) -> Settings:
+    """Go up the axis for as long as that helps, or else down."""
+    if not moves:
+        return settings
+    best, start = measure(settings), settings
+    for sign in (1, -1):
+        for _ in range(moves):
+            trial = axis(settings, sign)
+            if (value := measure(trial)) >= best:
+                break
+            settings, best = trial, value
+        if settings is not start:
+            break
+    return settings
