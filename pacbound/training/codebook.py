@@ -19,12 +19,7 @@ _CODEBOOK_PACE = 0.1
 
 
 def kmeans_start(z: Tensor, levels: int) -> Tensor:
-    if len(distinct := z.unique()) <= levels:
-        return distinct
-    from sklearn.cluster import KMeans
-
-    centres = KMeans(levels, n_init=3, random_state=0).fit(z.double().numpy()[:, None]).cluster_centers_
-    return torch.from_numpy(centres[:, 0]).float().sort().values
+    return codes.kmeans(z[:, None], levels)[:, 0].sort().values
 
 
 def uniform_start(z: Tensor, levels: int) -> Tensor:
