@@ -12,9 +12,13 @@ from torch import Tensor
 T = TypeVar("T")
 
 
+def launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
 def join(device: torch.device) -> torch.device:
     """Enter the group that torchrun has described, if any, and return this rank's device."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ:
+    if not launched():
         return device
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))

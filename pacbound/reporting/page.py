@@ -1,0 +1,176 @@
+"""The HTML report of a sweep or of one certificate. It shows what certificates claim: `verify` checks them."""
+
+import itertools
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from pacbound.core.certificate import Certificate
+from pacbound.errors import InputError
+from pacbound.reporting import drawing, figures, grids, shell, wording
+from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, Table, Tiles
+from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
+
+
+def report(path: str | Path) -> Path:
+    """Draw the page of a sweep's folder or of a certificate, with its figures as PDF, and return where it is.
+
+    A certificate's page goes beside it, under a name that overwrites nothing but an earlier such page.
+    """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        return _sweep_page(path)
+    return _sweep_page(path.parent) if path.name == SUMMARY and _is_summary(path) else _certificate_page(path)
+
+
+def _is_summary(path: Path) -> bool:
+    """A certificate may have been saved under the summary's name."""
+    try:
+        Certificate.read(path)
+    except InputError:
+        return True
+    return False
+
+
+def _certificate_page(path: Path) -> Path:
+    certificate = Certificate.read(path)
+    sections = [
+        Section("", _headline(certificate)),
+        *_details(certificate, path.name, [figures.trade_off(certificate)]),
+    ]
+    title = f"{certificate.model} on {certificate.dataset.name}"
+    return _write(path.parent, path.stem, f"{path.stem}-{FIGURES}", title, certificate, sections, "certificate")
+
+
+def _sweep_page(folder: Path) -> Path:
+    sweep = Sweep.read(folder)
+    if not sweep.done:
+        raise InputError(f"No point in {folder} has finished, so there is nothing to report. Run the sweep again.")
+    # By a fixed rule and not by the bound: the least shuffled dataset, at its largest size.
+    best = min(
+        sweep.bests.values(),
+        key=lambda p: (p.options.shuffle_labels, p.options.shuffle_pixels, -(p.options.train_size or 2**63)),
+    )
+    certificate = Certificate.read(folder / best.path)
+    peers = grouped(sweep.done, "dataset")[best.options.dataset]
+    which = f" on the dataset {best.options.dataset}" if sweep.mixed else ""
+    picked = (
+        f"This is the best of {len(peers)} points{which}. Picking it costs nothing more: the bound holds for all "
+        "messages at once, and where several priors were tried, each message pays for naming its own."
+    )
+    drawn = (figures.against_dim(peers, best), figures.heat_map(peers, best), figures.trade_off(certificate, peers))
+    sections = [
+        Section("", [*_headline(certificate), *map(Notice, grids.edge_notices(sweep))]),
+        Section("Across datasets", _across_datasets(sweep)),
+        Section("The sweep", [*[picked] * (len(peers) > 1), _figures(drawn)]),
+        *_details(certificate, sweep.best_file(best.options.dataset), []),
+        Section("All points", _all_points(sweep)),
+    ]
+    title = f"Generalization bounds on {certificate.dataset.name}"
+    return _write(folder, Path(PAGE).stem, FIGURES, title, certificate, sections, "sweep")
+
+
+def _write(
+    folder: Path, stem: str, pdfs: str, title: str, certificate: Certificate, sections: list[Section], kind: str
+) -> Path:
+    for suffix in (f"-{number}" * (number > 1) for number in itertools.count(1)):
+        page, place = folder / f"{stem}{suffix}.html", folder / f"{pdfs}{suffix}"
+        ours = all(_free_for_pdf(place / f"{each.name}.pdf") for each in shell.drawings(sections))
+        if ours and not place.is_file() and (not page.exists() or shell.is_page(page, kind)):
+            break
+    shell.write(page, title, wording.guarantee(certificate), sections, kind=kind, pdfs=place.name)
+    return page
+
+
+def _free_for_pdf(path: Path) -> bool:
+    return not path.exists() or (path.is_file() and f"/Creator ({drawing.CREATOR})".encode() in path.read_bytes())
+
+
+def _figures(drawn: Sequence[drawing.Drawing | None]) -> Figures:
+    return Figures([each for each in drawn if each])
+
+
+def _headline(certificate: Certificate) -> list[Block]:
+    tiles = [
+        ("Bound", wording.percent_up(certificate.bound)),
+        ("Train error", f"{certificate.train_error:.2%}"),
+        ("Message", f"{certificate.message.bits:,} bits"),
+        ("Examples", f"{certificate.n:,}"),
+    ]
+    return [Tiles(tiles), *wording.remarks(certificate)]
+
+
+def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:
+    drawn = [figures.where_the_bits_went(certificate), figures.codebook(certificate), *more]
+    return [
+        Section("The certificate", [Table((), wording.facts(certificate)), _figures(drawn)]),
+        Section("Each class", _classes(certificate)),
+        Section("What it assumes", [Bullets(certificate.assumptions)]),
+        Section("Verify it", _how_to_verify(certificate, file)),
+    ]
+
+
+def _classes(certificate: Certificate) -> list[Block]:
+    if not (each := certificate.class_bounds):
+        return []
+    figures_of = zip(certificate.dataset.classes, each.examples, each.errors, each.bounds, strict=False)
+    rows = [(name, f"{n:,}", f"{errors:,}", wording.percent_up(bound)) for name, n, errors, bound in figures_of]
+    return [
+        f"A separate statement: with {wording.confidence(each.delta)} confidence these bounds hold together, and the "
+        f"error averaged over the classes is at most {wording.percent_up(each.balanced)}.",
+        Table(("Class", "Examples", "Errors", "Bound"), rows),
+    ]
+
+
+def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
+    prior, data = certificate.prior, certificate.dataset
+    own = {"--dataset": data.name} if data.kind != "builtin" else {}
+    if ":" in certificate.model:
+        own["--model"] = certificate.model
+    if prior and prior.pretrained_on is not None and not certificate.model.startswith(("hf:", "timm:")):
+        own["--prior-weights"] = "WEIGHTS"
+    command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
+    advice = "This page only shows what the certificate claims. To check it, run this in the page's folder"
+    advice += f", with your own paths after {' and '.join(own)}." if own else "."
+    if data.kind == "builtin" and data.name != "digits":
+        advice += " Add --data-dir if the dataset is not in its default place."
+    if data.kind == "arrays" or "--model" in own:
+        advice += " Data or a model that exists only in Python goes to pacbound.verify instead."
+    return [advice, Code(shlex.join(command))]
+
+
+def _across_datasets(sweep: Sweep) -> list[Block]:
+    if len(sweep.bests) < 2:
+        return []
+    axes = set(grids.varying(sweep.done)) - set(DATASET_AXES)
+    rows = [
+        (
+            grids.describe(best.options, DATASET_AXES),
+            *_numbers(best),
+            grids.describe(best.options, axes),
+            sweep.best_file(best.options.dataset),
+        )
+        for best in grids.in_order(list(sweep.bests.values()))
+    ]
+    return [
+        "Each subset size and shuffle is a dataset of its own, with its own best and its own confidence.",
+        _figures((figures.against_n(sweep.done), figures.shuffles(sweep.done))),
+        Table(("Dataset", *_NUMBERS, "Best point", "Certificate"), rows),
+    ]
+
+
+def _all_points(sweep: Sweep) -> list[Block]:
+    points, bests = grids.in_order(sweep.points), list(sweep.bests.values())
+    name = grids.namer(points, grids.varying(points))
+    rows = [(name(point) or point.name, *_numbers(point)) for point in points]
+    failures = [f"{name(point) or point.name} failed: {point.error}" for point in sweep.failed]
+    table = Table(("Point", *_NUMBERS), rows, marked={row for row, point in enumerate(points) if point in bests})
+    return [table, Bullets(failures)] if failures else [table]
+
+
+_NUMBERS = ("Bound", "Train error", "Bits", "Test error")
+
+
+def _numbers(point: Point) -> tuple[str, ...]:
+    train, test = ("" if error is None else f"{error:.2%}" for error in (point.train_error, point.test_error))
+    return grids.outcome(point), train, f"{point.bits:,}" if point.bits else "", test

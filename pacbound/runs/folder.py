@@ -1,0 +1,108 @@
+"""A sweep's folder, held by one process. A point is finished when its certificate is there; the rest is derived."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import filelock
+
+from pacbound import files
+from pacbound.core import bits
+from pacbound.core.certificate import Certificate
+from pacbound.data.task import Task
+from pacbound.errors import InputError, PacboundError
+from pacbound.models.weights import stored_name
+from pacbound.reporting.summary import FIGURES, PAGE, POINTS, SPREADSHEET, SUMMARY, Coordinates, Point, Sweep
+from pacbound.runs.ledger import LEDGER, Ledger
+from pacbound.runs.setup import SETUP, Setup
+
+CHECKPOINTS, SLURM = "checkpoints", "slurm"
+_OURS = (SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS, LEDGER, CHECKPOINTS, SLURM, "best.json", "best-*.json")
+
+
+def prior_index(certificate: Certificate) -> int:
+    """The index that the message has paid for, which is the first thing in it."""
+    return bits.Reader(bits.from_base64(certificate.message.base64, certificate.message.bits)).natural()
+
+
+class Folder:
+    def __init__(self, path: Path, wanted: Setup) -> None:
+        self.path, self.ledger, self.setup = path, Ledger(path), wanted
+        earlier = Sweep.read(path).points if (path / SUMMARY).exists() else ()
+        self.points = {point.name: self._as_found(point) for point in earlier}
+        if not any(path.glob(f"{POINTS}/*.json")) and not any(path.glob("best*.json")):
+            # With nothing finished there is nothing to mix with, and the user may be correcting a mistake.
+            self.points = {}
+            return
+        self.setup = Setup.read(path)
+        self.setup.refuse_other_settings(wanted, path)
+        if len(self.ledger) <= max((point.prior or 0 for point in self.sweep.done), default=0):
+            raise InputError(
+                f"{self.ledger.path} lacks priors that earlier points have paid for. Restore it, or choose another --out."
+            )
+
+    @property
+    def sweep(self) -> Sweep:
+        return Sweep(points=tuple(self.points.values()))
+
+    def admit(self, form: str, task: Task) -> None:
+        self.setup = self.setup.having(form, task, self.path)
+        self.setup.save(self.path)
+
+    def forget_unfinished(self, places: Collection[Coordinates]) -> None:
+        """These are about to be planned again, perhaps with a model that has been corrected."""
+        self.points = {name: p for name, p in self.points.items() if p.status == "done" or p.options not in places}
+
+    def record(self, points: Iterable[Point]) -> None:
+        """Each of `points` is done if its certificate is there, and otherwise is as given."""
+        self.points |= {point.name: self._as_found(point) for point in points}
+        sweep = self.sweep
+        for dataset, best in sweep.bests.items():
+            self._copy_best(best, sweep.best_file(dataset))
+        self._write(SUMMARY, sweep.to_json())
+        self._write(SPREADSHEET, sweep.to_csv())
+        for stale in ["best.json"] if sweep.mixed else [f"best-{dataset}.json" for dataset in sweep.bests]:
+            (self.path / stale).unlink(missing_ok=True)
+
+    def _as_found(self, point: Point) -> Point:
+        try:
+            certificate = Certificate.read(self.path / point.path)
+            return point.finished(certificate, prior_index(certificate))
+        except PacboundError:
+            return Point(name=point.name, options=point.options) if point.status == "done" else point
+
+    def _copy_best(self, best: Point, name: str) -> None:
+        certificate = Certificate.read(self.path / best.path)
+        if certificate.prior and certificate.prior.weights_sha256:
+            weights = self.path / POINTS / stored_name(certificate.prior.weights_sha256)
+            if weights.exists() and not (self.path / weights.name).exists():
+                with files.replacing(self.path / weights.name) as scratch:
+                    shutil.copyfile(weights, scratch)
+        self._write(name, certificate.to_json())
+
+    def _write(self, name: str, text: str) -> None:
+        path = self.path / name
+        if not path.is_file() or path.read_bytes() != text.encode():
+            files.write_text(path, text)
+
+
+@contextmanager
+def opened(path: Path, wanted: Setup) -> Iterator[Folder]:
+    with ExitStack() as stack:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(path / ".lock", timeout=0))
+        except filelock.Timeout as error:
+            raise InputError(
+                f"Another sweep is running in {path}. Wait for it, or choose another --out; --jobs runs points at once."
+            ) from error
+        except OSError as error:
+            raise InputError(f"Cannot use {path} as a folder: {error.strerror}. Choose another --out.") from error
+        if not (path / SETUP).exists() and (taken := [found for name in _OURS for found in path.glob(name)]):
+            raise InputError(f"{path} is not a sweep's folder, and a sweep would overwrite {taken[0]}. Change --out.")
+        # Left by a process that was killed while it wrote.
+        for place in (path, path / POINTS, path / CHECKPOINTS, path / FIGURES):
+            for scratch in place.glob(".writing-*"):
+                shutil.rmtree(scratch, ignore_errors=True)
+        yield Folder(path, wanted)

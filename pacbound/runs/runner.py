@@ -1,0 +1,96 @@
+"""Runs points one after another in one process, keeping the latest data and prior for the next."""
+
+import errno
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pacbound import certified, pipeline, preparation
+from pacbound.core import evaluation
+from pacbound.data.task import Task
+from pacbound.errors import InputError, PacboundError
+from pacbound.models import hub
+from pacbound.reporting.summary import DATASET_AXES, Point
+from pacbound.runs.folder import CHECKPOINTS, prior_index
+from pacbound.runs.ledger import Ledger, Recipe
+from pacbound.runs.single import isolated
+from pacbound.settings import Settings
+from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.workbench import Workbench
+
+
+@dataclass(frozen=True)
+class Job:
+    point: Point
+    # How this point's settings differ from the runner's. The data, which may be large, is not among them.
+    changes: dict[str, Any]
+    data_sha256: str
+    recipe: Recipe
+    # Jobs with the same `bench` share a prior and features, and with the same `training`, trained coordinates.
+    bench: str
+    training: str
+    # Names a prior that is trained, or features that are stored, which one job makes and the others then read.
+    costly: str | None
+
+
+def form_of(settings: Settings) -> str:
+    """Points with the same form are given the same examples, prepared in the same way."""
+    reader = settings.model if hub.is_hub(settings.model) else preparation.is_transfer(settings)
+    return " ".join(map(str, [*(getattr(settings, name) for name in (*DATASET_AXES, "prior_fraction")), reader]))
+
+
+def cause(error: BaseException) -> str:
+    """Why a point failed. A full disk would fail every other too, so that ends the sweep."""
+    for reason in (error, error.__cause__):
+        if isinstance(reason, OSError) and reason.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise InputError(
+                f"{str(error).rstrip('.')}. Finished points are kept: make room, and run the same command again."
+            ) from error
+    return str(error) if isinstance(error, PacboundError) else f"{type(error).__name__}: {error}"
+
+
+class Runner:
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        self.settings, self.folder = settings, folder
+        self._tasks: dict[str, Task] = {}
+        # A workbench, or why it could not be opened.
+        self._benches: dict[str, Workbench | str] = {}
+
+    def task(self, settings: Settings) -> Task:
+        if (form := form_of(settings)) not in self._tasks:
+            self.release()
+            self._tasks[form] = preparation.open_task(settings)
+        return self._tasks[form]
+
+    def release(self) -> None:
+        self._tasks, self._benches = {}, {}
+
+    def run(self, job: Job) -> str | None:
+        """Save the job's certificate, or return the cause of its failure."""
+        settings = self.settings.but(**job.changes)
+        try:
+            with isolated(evaluation.choose_device(settings.device)):
+                bench = self._bench(job, settings)
+                if isinstance(bench, str):
+                    return bench
+                certificate = pipeline.compute(bench, settings)
+            if prior_index(certificate) != bench.prior.alternative:
+                raise AssertionError("The message does not pay for its prior's index.")
+            certified.save(certificate, bench.prior.weights, self.folder / job.point.path)
+        except Exception as error:
+            return cause(error)
+        return None
+
+    def _bench(self, job: Job, settings: Settings) -> Workbench | str:
+        if job.bench not in self._benches:
+            self._benches = {}
+            try:
+                task = self.task(settings)
+                if task.info.sha256 != job.data_sha256:
+                    raise InputError("The data has changed since the sweep began. Restore it, or choose another --out.")
+                bench = preparation.open_workbench(task, settings, Checkpoints(self.folder / CHECKPOINTS))
+                bench.prior = replace(bench.prior, alternative=Ledger(self.folder).index(job.recipe, bench.prior))
+                self._benches[job.bench] = bench
+            except PacboundError as error:
+                self._benches[job.bench] = cause(error)
+        return self._benches[job.bench]
