@@ -140,4 +140,46 @@ class KronHead(Projector):
         return (self.matrix(z) @ self.right.T).flatten()
 
 
+class Buckets(Projector):
+    """Each weight follows one coordinate with a random sign, and the coordinates have equal shares: O(D) time.
+
+    The columns have disjoint supports, so they are exactly orthonormal, and E[P P^T] = (d / D) I. As under a
+    uniformly random subspace, (D / d) <P^T u, P^T v> has a variance of at most about 2 |u|^2 |v|^2 / d.
+    """
+
+    def __init__(self, size: int, dim: int, stream: Stream) -> None:
+        super().__init__(size, dim)
+        buckets = stream.permutation(size) % dim
+        # Indices into the coordinates followed by their negatives.
+        self.picks = nn.Buffer(torch.from_numpy(buckets + dim * (stream.uniform(size) < 0.5)))
+        self.lengths = nn.Buffer(_tensor(np.bincount(buckets) ** 0.5))
+
+    def forward(self, z: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """`z` may have leading axes."""
+        z = z / self.lengths
+        return torch.cat([z, -z], dim=-1).gather(-1, self.picks.expand(*z.shape[:-1], -1)).to(dtype)
+
+    def project(self, weights: Tensor) -> Tensor:
+        """P^T w."""
+        sums = weights.new_zeros(2 * self.dim).index_add(0, self.picks, weights)
+        return (sums[: self.dim] - sums[self.dim :]) / self.lengths
+
+
+class Bypass(Projector):
+    """The first `direct` coordinates are weights themselves. The others span a Kronecker subspace of the rest."""
+
+    def __init__(self, size: int, dim: int, stream: Stream, direct: int) -> None:
+        super().__init__(size, dim)
+        if dim < (smallest := min(direct + 1, size)):
+            raise InputError(
+                f"--dim {dim:,} is too small for conv-filters here: the compressed filters alone take {direct:,} "
+                f"coordinates. Raise --dim to at least {smallest:,}, or raise --epsilon or --eta."
+            )
+        self.direct = direct
+        self.rest = KronProduct(size - direct, dim - direct, stream) if size > direct else None
+
+    def forward(self, z: Tensor) -> Tensor:
+        return z if self.rest is None else torch.cat([z[: self.direct], self.rest(z[self.direct :])])
+
+
 GENERAL = {"kron-product": KronProduct, "kron-sum": KronSum, "dense": Dense, "identity": Identity}

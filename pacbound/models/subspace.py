@@ -15,6 +15,8 @@ from pacbound.core.message import Spec
 from pacbound.core.seeds import Stream
 from pacbound.errors import InputError
 from pacbound.models import builtin
+from pacbound.models.filters import CompressedConv2d
+from pacbound.models.filters_network import compressed_layers, with_compressed_updates
 from pacbound.models.network import Head, Network, Prior, fan_in
 
 
@@ -24,7 +26,10 @@ class Subspace(nn.Module):
     def __init__(self, spec: Spec, network: Network) -> None:
         super().__init__()
         self.spec, self.network, self.body = spec, network, network.body.eval()
-        self._trained = {name: p.shape for name, p in self.body.named_parameters() if p.requires_grad}
+        # The numbers that compressed filters store come first, as their projector expects.
+        stored = {id(layer.stored) for layer in compressed_layers(self.body)}
+        parameters = sorted(self.body.named_parameters(), key=lambda named: id(named[1]) not in stored)
+        self._trained = {name: p.shape for name, p in parameters if p.requires_grad}
         self._sizes = [math.prod(shape) for shape in self._trained.values()]
         if not sum(self._sizes):
             raise InputError("The model has no parameters to train.")
@@ -59,20 +64,30 @@ class Subspace(nn.Module):
             for slots, leaf, _, parameter in self._slots:
                 slots[leaf] = parameter
 
+    def for_training(self) -> "Subspace":
+        """Spend memory on what each step would otherwise draw again."""
+        for layer in compressed_layers(self.body):
+            layer.keep_draws()
+        return self
+
     def body_at(self, z: Tensor) -> nn.Module:
         """An ordinary module that has these coordinates' weights, in evaluation mode."""
         body = copy.deepcopy(self.body)
         for name, weight in self.weights(z.detach()).items():
             body.get_parameter(name).copy_(weight)
+        for layer in compressed_layers(body):
+            layer.fix()
         return body.eval()
 
 
 def build_network(spec: Spec, data: DatasetInfo, prior: Prior) -> Network:
     if spec.model != "declared":
-        return builtin.build(spec, data)
-    if prior.build is None:
+        network = builtin.build(spec, data)
+    elif prior.build is None:
         raise MessageError("The message names a declared model, and the certificate declares none.")
-    return prior.build(spec)
+    else:
+        network = prior.build(spec)
+    return with_compressed_updates(spec, network, data) if spec.projector == "conv-filters" else network
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,9 @@ def capacity(spec: Spec, network: Network) -> Capacity:
         classes, features = network.body.weight.shape
         return Capacity((classes - 1) * features, classes - 1, classes - 1, head=True)
     size = sum(p.numel() for p in network.body.parameters() if p.requires_grad)
+    if spec.projector == "conv-filters":
+        # With less than a third of the coordinates, the other layers could not use what the filters find.
+        return Capacity(size, min(size, _stored(network.body) * 3 // 2 + 1))
     if spec.projector == "kron-sum":
         return Capacity(min(size, projectors.KronSum.rank(max(size, 1))))
     return Capacity(min(size, projectors.MAX_ENTRIES // max(size, 1)) if spec.projector == "dense" else size)
@@ -104,7 +122,14 @@ def _projector(spec: Spec, body: nn.Module, trained: dict[str, torch.Size]) -> p
     if isinstance(body, Head) and spec.projector == "kron-product":
         classes, features = body.weight.shape
         return projectors.KronHead(classes, features, spec.dim, stream, body.ordered)
-    return projectors.GENERAL[spec.projector](sum(map(math.prod, trained.values())), spec.dim, stream)
+    size = sum(map(math.prod, trained.values()))
+    if spec.projector == "conv-filters":
+        return projectors.Bypass(size, spec.dim, stream, _stored(body))
+    return projectors.GENERAL[spec.projector](size, spec.dim, stream)
+
+
+def _stored(body: nn.Module) -> int:
+    return sum(layer.k * layer.p for layer in compressed_layers(body))
 
 
 def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float:
@@ -112,6 +137,12 @@ def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float
     if isinstance(projector, projectors.KronHead | projectors.Identity):
         return 1.0
     parameter, owner = body.get_parameter(name), body.get_submodule(name.rpartition(".")[0])
+    if isinstance(owner, CompressedConv2d) and parameter is owner.stored:
+        # The same rule for the layer alone, less its factor N / kp and the sqrt(1 + p) by which G G^T / k lengthens.
+        entries = math.prod(owner.filter_shape)
+        return (len(parameter) / entries) ** 0.75 / math.sqrt(entries / owner.filter_shape[0] * (1 + owner.p))
+    if isinstance(projector, projectors.Bypass) and projector.rest:
+        projector = projector.rest
     if isinstance(owner, Head):
         return 2 * math.sqrt(projector.size / projector.dim)
     gain = (projector.size / projector.dim) ** 0.25 * getattr(owner, "subspace_gain", 1.0)

@@ -11,6 +11,7 @@ from pacbound.core.message import MODELS, Spec
 from pacbound.core.projectors import KronHead
 from pacbound.core.seeds import Stream
 from pacbound.data.task import Examples, Task
+from pacbound.models import filters
 from pacbound.models.classifier import Features
 from pacbound.models.network import Head, Prior
 from pacbound.models.subspace import Subspace, build_network
@@ -48,6 +49,9 @@ class Workbench:
         """The header for settings in which the model and the dimension have been chosen."""
         model = "declared" if self.prior.build else settings.model
         options = self.prior.options or {name: settings.model_options.get(name, 0) for name in MODELS[model]}
+        if settings.projector == "conv-filters":
+            k, p = filters.sizes(settings.epsilon, settings.eta)
+            options = options | {"k": k, "p": p}
         return Spec(
             model,
             settings.projector,
@@ -71,7 +75,7 @@ class Workbench:
         self._latest = None
 
         network = build_network(spec, self.task.info, self.prior)
-        subspace, kind = Subspace(spec, network).to(device), Problem
+        subspace, kind = Subspace(spec, network).for_training().to(device), Problem
         x, labels = self.features.of(network.stem, self.examples.x), self.examples.y
         targets = torch.tensor(labels) if self.soft_targets is None else self.soft_targets
         if isinstance(head := subspace.body, Head) and isinstance(projector := subspace.projector, KronHead):
