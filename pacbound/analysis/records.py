@@ -96,6 +96,7 @@ class Spread(Record):
 
 class LayerMeasures(Record):
     name: str
+    type: str
     shape: tuple[Count, ...] = Field(description="Of the pre-activation of one example.")
     overlap: Count = Field(description="ceil(kappa / s)^2.")
     layer_cushion: Spread

@@ -63,6 +63,7 @@ def summarise(layers: list[Layer], values: Values, n: int, zeta: float, gamma: f
         layers=tuple(
             LayerMeasures(
                 name=layer.name,
+                type=type(layer.module).__name__,
                 shape=layer.shape,
                 overlap=layer.overlap,
                 layer_cushion=spread(("cushion", i)),

@@ -36,7 +36,7 @@ def _tiles(analysis: Analysis) -> Tiles:
     if analysis.sensitivity:
         trained = analysis.sensitivity.trained
         items.append(("Margin loss (diagnostic)", f"{trained.margin_loss:.1%}"))
-        items.append(("Theorem 6.3's term (diagnostic)", tables.number(trained.theorem.value)))
+        items.append(("Theorem 6.3 (diagnostic)", tables.number(trained.theorem.value)))
     return Tiles(items)
 
 
@@ -60,8 +60,8 @@ def _by_layer(sensitivity: Sensitivity, field: str, title: str, better: str) -> 
             axes.vlines(x, medians, _drawn([s.kept for s in spreads]), color=colour)
             axes.plot(x, _drawn([s.worst for s in spreads]), "x", color=colour)
             axes.plot(x, medians, "o", color=colour, label=name)
-        names = [label(layer.name, 14) for layer in layers]
-        crowded = len(names) * max(map(len, names)) > 45
+        names = [label(f"{layer.name} {layer.type.removeprefix('Compressed')}", 20) for layer in layers]
+        crowded = len(names) * max(map(len, names)) > 50
         axes.set_xticks(range(len(layers)), names, rotation=45 * crowded, ha="right" if crowded else "center")
         axes.set(xlabel="layer", xlim=(-0.5, len(layers) - 0.5), ylim=(0, 1.05 * axes.get_ylim()[1]))
         axes.grid(axis="y")

@@ -60,7 +60,8 @@ def compression_sections(result: records.Compression) -> list[Section]:
 def layer_table(network: records.NetworkMeasures) -> Table:
     """The worst cases on the 1 - zeta fraction."""
     rows = [
-        (layer.name, *(number(getattr(layer, field).kept) for field, _, _ in QUANTITIES)) for layer in network.layers
+        (f"{layer.name} ({layer.type})", *(number(getattr(layer, field).kept) for field, _, _ in QUANTITIES))
+        for layer in network.layers
     ]
     return Table(("Layer", "Cushion", "Min. inter-layer", "Contraction", "Smoothness", "Beta"), rows)
 
