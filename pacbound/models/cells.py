@@ -111,7 +111,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
         setting="data-dependent",
         name=model if built_in else user.display_name(model),
         build=build,
-        options={"tune": 0, "resolution": 0},
+        options={"tune": 0, "kept": 0, "resolution": 0},
         complete=True,
         info=info,
         weights=weights,

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from pacbound.models.bottleneck import DiscreteBottleneck
 from pacbound.models.communication import RIM, DiscreteTransformerLayer
-from pacbound.models.network import Standardize
+from pacbound.models.network import Head, Standardize
 
 # Each row brings hard choices, and each of those a small chance of a near-tie, which counts as an error.
 _SIDE = 14
@@ -35,37 +35,41 @@ class _Positions(nn.Module):
         return x + self.table
 
 
-def _with_fixed_codes(network: nn.Module, deviation: float) -> nn.Module:
-    for layer in network.modules():
-        if isinstance(layer, DiscreteBottleneck):
-            layer.fix_codebook(deviation)
-    return network
+def _for_a_subspace(layer: nn.Module, deviation: float, gain: float) -> nn.Module:
+    """Fix the codes, and give the layer's weights a small share of each coordinate.
+
+    A straight-through gradient promises changes that fixed codes cannot deliver. At a full share it drowns the
+    true gradient of the other layers, and nothing is learned.
+    """
+    for part in layer.modules():
+        part.subspace_gain = gain  # type: ignore[assignment]
+        if isinstance(part, DiscreteBottleneck):
+            part.fix_codebook(deviation)
+    return layer
+
+
+def _head(features: int, classes: int) -> nn.Module:
+    """Over the outputs for all rows: a short message cannot also teach a network to remember."""
+    return Head(features, classes, Standardize(features**-0.5))
 
 
 def rim(shape: tuple[int, ...], classes: int) -> nn.Module:
-    """The head reads every step's state: a short message cannot also teach the modules to remember."""
     rows, hidden, modules = _Rows(shape), 12, 3
-    network = nn.Sequential(
-        rows,
-        RIM(rows.features, hidden, modules, active=2, levels=8, groups=2),
-        nn.Flatten(),
-        nn.LayerNorm(rows.rows * modules * hidden, elementwise_affine=False),
-        nn.Linear(rows.rows * modules * hidden, classes),
+    layer = RIM(rows.features, hidden, modules, active=2, levels=8, groups=2)
+    return nn.Sequential(
+        rows, _for_a_subspace(layer, deviation=0.03, gain=0.2), _head(rows.rows * modules * hidden, classes)
     )
-    return _with_fixed_codes(network, 0.03)
 
 
 def transformer(shape: tuple[int, ...], classes: int) -> nn.Module:
     rows, features = _Rows(shape), 24
-    network = nn.Sequential(
+    return nn.Sequential(
         rows,
         nn.Linear(rows.features, features),
         _Positions(rows.rows, features),
-        DiscreteTransformerLayer(features, heads=2, levels=8, groups=4),
-        nn.Flatten(),
-        nn.Linear(rows.rows * features, classes),
+        _for_a_subspace(DiscreteTransformerLayer(features, heads=2, levels=8, groups=4), deviation=0.2, gain=0.1),
+        _head(rows.rows * features, classes),
     )
-    return _with_fixed_codes(network, 0.2)
 
 
 MODELS: dict[str, Callable[[tuple[int, ...], int], nn.Module]] = {"rim": rim, "transformer": transformer}
