@@ -104,7 +104,7 @@ def heat_map(points: Sequence[Point], best: Point) -> Drawing | None:
             size = min(9, 48 / len(names), 130 / len(rows))
             axes.text(x + 0.5, y + 0.5, grids.outcome(point), style, size=size, ha="center", va="center")
             if point == best:
-                axes.add_patch(Rectangle((x + 0.02, y + 0.02), 0.96, 0.96, fill=False, ec="#ffd23f", lw=2.5))
+                axes.add_patch(Rectangle((x, y), 1, 1, fill=False, ec="#ffd23f", lw=3, clip_on=False))
         ticks = [name.replace(", ", "\n") for name in names]
         axes.set_xticks(np.arange(len(names)) + 0.5, ticks, rotation=90 * (len(names) > 6))
         axes.set_yticks(np.arange(len(rows)) + 0.5, [f"{dim:,}" for dim, _ in rows])
@@ -130,14 +130,17 @@ def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing:
         from matplotlib.ticker import MaxNLocator
 
         # A bound of p is reached where kl(q || p) equals the budget, for a train error q below p.
-        for p in (p for p in MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(*ends) if 0 < p < 1):
+        for p in (p for p in MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(*ends) if 0 < p < 1):
             q = np.linspace(p, 0, 200)
             y = np.interp(budget, rel_entr(q, p) + rel_entr(1 - q, 1 - p), q, right=np.nan)
             if len(inside := np.flatnonzero(y < 0.96 * highest)) > 2:
                 axes.plot(x, y, color=FAINT, lw=0.7)
-                at, box = inside[2], {"fc": "white", "ec": "none", "pad": 1}
-                axes.text(x[at], y[at], f"{100 * p:g}%", color="#566173", size=7, va="center", bbox=box, clip_on=True)
-        axes.plot(lengths[1:], errors[1:], "o", color=COLOURS[0], alpha=0.8)
+                at, box = (
+                    inside[-1] if y[inside[-1]] > highest / 8 else inside[2],
+                    {"fc": "white", "ec": "none", "pad": 1},
+                )
+                axes.text(x[at], y[at], f"{100 * p:g}%", color="#566173", size=7, ha="center", va="center", bbox=box)
+        axes.plot(lengths[1:], errors[1:], "o", color=COLOURS[0], alpha=0.8, clip_on=False)
         axes.plot(lengths[0], errors[0], **_STAR)
         axes.set(xlim=(0, longest), xlabel="message length in bits")
         _percent(axes, "train error")

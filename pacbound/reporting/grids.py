@@ -100,7 +100,7 @@ def outcome(point: Point) -> str:
 
 def edge_notices(sweep: Sweep) -> list[str]:
     """Where a best point has the largest or smallest value that was tried with its model, of two or more."""
-    notices = []
+    datasets: dict[str, list[str]] = {}
     for dataset, best in sweep.bests.items():
         peers = [p.options for p in grouped(sweep.points, "dataset")[dataset] if p.options.model == best.options.model]
         edges = []
@@ -109,6 +109,6 @@ def edge_notices(sweep: Sweep) -> list[str]:
             if len(tried) > 1 and (value == max(tried) or value == min(tried) > floor):
                 edges.append(f"{flag} {value} is the {'largest' if value == max(tried) else 'smallest'} tried")
         if edges:
-            which = f" for {dataset}" if sweep.mixed else ""
-            notices.append(f"The best{which} lies on the grid's edge: {', and '.join(edges)}. Try a wider grid.")
-    return notices
+            datasets.setdefault(", and ".join(edges), []).append(dataset)
+    best_for = {edges: "The best" + f" for {', '.join(names)}" * sweep.mixed for edges, names in datasets.items()}
+    return [f"{which} lies on the grid's edge: {edges}. Try a wider grid." for edges, which in best_for.items()]

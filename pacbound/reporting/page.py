@@ -53,7 +53,7 @@ def _sweep_page(folder: Path) -> Path:
     )
     certificate = Certificate.read(folder / best.path)
     peers = grouped(sweep.done, "dataset")[best.options.dataset]
-    which = f" on the dataset {best.options.dataset}" if sweep.mixed else ""
+    which = f" on {grids.describe(best.options, DATASET_AXES)}" if sweep.mixed else ""
     picked = (
         f"This is the best of {len(peers)} points{which}. Picking it costs nothing more: the bound holds for all "
         "messages at once, and where several priors were tried, each message pays for naming its own."
@@ -97,7 +97,9 @@ def _headline(certificate: Certificate) -> list[Block]:
         ("Message", f"{certificate.message.bits:,} bits"),
         ("Examples", f"{certificate.n:,}"),
     ]
-    return [Tiles(tiles), *wording.remarks(certificate)]
+    shuffled = [name.removeprefix("shuffle_") for name in certificate.dataset.options if name.startswith("shuffle_")]
+    control = [Notice(f"This is a control experiment, with shuffled {' and '.join(shuffled)}.")] if shuffled else []
+    return [Tiles(tiles), *control, *wording.remarks(certificate)]
 
 
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:

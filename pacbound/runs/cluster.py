@@ -57,7 +57,7 @@ def _array(
     try:
         handles = executor.map_array(_run_task, [settings] * len(tasks), [folder] * len(tasks), tasks)
     except failures.FailedJobError as error:
-        raise InputError(f"Slurm refused the jobs: {str(error).strip()} Change --slurm.") from error
+        raise InputError(f"Slurm refused the jobs ({' '.join(str(error).split())}). Change --slurm.") from error
     log.info(f"Submitted {len(handles)} tasks. Their logs are in {executor.folder}.")
     running = dict(enumerate(handles))
     try:

@@ -39,7 +39,7 @@ class Folder:
         self.setup.refuse_other_settings(wanted, path)
         if len(self.ledger) <= max((point.prior or 0 for point in self.sweep.done), default=0):
             raise InputError(
-                f"{self.ledger.path} lacks priors that earlier points have paid for. Restore it, or choose another --out."
+                f"{self.ledger.path} lacks priors that points have paid for. Restore it, or choose another --out."
             )
 
     @property

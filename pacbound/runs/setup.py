@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import JsonValue, ValidationError
+from pydantic import Field, JsonValue, ValidationError
 from torch import nn
 
 from pacbound import files
@@ -31,7 +31,7 @@ class Seen(Record):
 class Setup(Record):
     settings: dict[str, JsonValue]
     # Each form in which the data has been loaded: a subset, a shuffle, a split.
-    datasets: dict[str, Seen] = {}
+    datasets: dict[str, Seen] = Field({})
 
     @classmethod
     def of(cls, points: list[Settings]) -> Self:
