@@ -1,6 +1,7 @@
 """Algorithm 9 of Lotfi et al. (2022): train in a subspace, quantize, encode, and certify what decodes."""
 
 import time
+from dataclasses import replace
 
 from pacbound import search
 from pacbound.core.certificate import Certificate
@@ -22,6 +23,13 @@ def compute(bench: Workbench, settings: Settings) -> Certificate:
         message = cells.table_message(bench, settings)
         candidates.append(certify(message, bench.task, bench.prior, settings.delta, bench.features))
     elif bench.prior.trainable:
+        if (
+            candidates
+            and candidates[0].train_error < bench.task.info.majority_error / 2
+            and bench.prior.options["tune"]
+        ):
+            # Its last layer is for these classes, so it is worth keeping. The message says so.
+            bench = replace(bench, prior=replace(bench.prior, options=bench.prior.options | {"kept": 1}))
         candidates.append(_trained(bench, search.complete(bench, settings)))
     best = min(candidates, key=lambda certificate: certificate.bound)
     return best.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})

@@ -27,7 +27,8 @@ def listening(listener: Listener) -> Iterator[None]:
 
 
 def report(stage: str, done: int, total: int) -> None:
-    if listener := _listener.get():
+    """A stage with no name is not shown."""
+    if stage and (listener := _listener.get()):
         listener(stage, done, total)
 
 

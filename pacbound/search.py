@@ -18,7 +18,7 @@ from pacbound.training import objective
 from pacbound.training.checkpoints import digest
 from pacbound.training.coordinates import train_in_subspace
 from pacbound.training.effort import EFFORTS
-from pacbound.training.problem import FULL_CURVATURE
+from pacbound.training.optimizers import FULL_CURVATURE
 from pacbound.training.quantizers import DEFAULT_LEVELS, train_quantized
 from pacbound.training.workbench import Workbench
 
@@ -40,7 +40,7 @@ class _Search:
     def best(self) -> Settings:
         given = self.given
         quantizer = given.quantizer or ("kmeans" if given.levels else "lattice")
-        levels = None if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
+        levels = given.levels if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
         start = given.but(quantizer=quantizer, levels=levels, model_options=self._first_options())
         start = start.but(dim=given.dim or self._room(start).fit(_first_dim(len(self.bench.task.train))))
         if self._room(start).head:
@@ -101,7 +101,7 @@ class _Search:
         return settings
 
     def _room(self, settings: Settings) -> Capacity:
-        spec = self.bench.spec(settings)
+        spec = self.bench.spec(settings.but(dim=1))
         return capacity(spec, build_network(spec, self.bench.task.info, self.bench.prior))
 
     def _dim_axis(self, ratio: float) -> Axis:
@@ -165,9 +165,7 @@ def _models(bench: Workbench, settings: Settings) -> Iterable[Any]:
 
 
 def _check(bench: Workbench, settings: Settings) -> None:
-    if settings.quantizer == "lattice" and settings.levels:
-        raise InputError("--levels sizes a learned codebook, which --quantizer lattice does not have. Use --step.")
-    if settings.step and (settings.levels or settings.quantizer not in (None, "lattice")):
+    if settings.step and settings.quantizer != "lattice" and (settings.levels or settings.quantizer):
         raise InputError("--step belongs to --quantizer lattice, and --levels to kmeans and uniform. Give one of them.")
     for model in _models(bench, settings):
         known = () if bench.prior.build else MODELS[model]

@@ -113,5 +113,5 @@ def predict(
     finally:
         _cautious.reset(token)
     # An example's logits can be small by cancellation, with rounding errors as large as any other's.
-    typical = np.median(np.nan_to_num(scales, posinf=0))
+    typical = np.nan_to_num(scales, posinf=0).mean(dtype=np.float64)
     return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

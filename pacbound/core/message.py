@@ -16,7 +16,7 @@ from pacbound.settings import MAX_DIM, MAX_LEVELS
 MODELS: dict[str, tuple[str, ...]] = {
     "scattering": ("size", "mirror", "upright"),
     "linear": (),
-    "declared": ("tune", "resolution"),
+    "declared": ("tune", "kept", "resolution"),
     "cnn": (),
     "mlp": (),
     "lenet5": (),

@@ -1,6 +1,7 @@
 """Pretrained networks from Hugging Face and timm, with their own preprocessing. No remote code is run."""
 
 import fnmatch
+import functools
 import hashlib
 import json
 import math
@@ -97,7 +98,7 @@ class _Vision(nn.Module):
         if "logits" in output:
             return output.logits
         states = output.last_hidden_state
-        return states.mean(dim=(2, 3)) if states.ndim == 4 else states[:, 0]
+        return states.mean(dim=(2, 3)) if states.ndim == 4 else states[:, 0] + states[:, 1:].mean(dim=1)
 
 
 class _Text(nn.Module):
@@ -121,6 +122,7 @@ class _Text(nn.Module):
         return (output.last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1)
 
 
+@functools.cache
 def _folder(name: str) -> Path:
     place = name.removeprefix("hf:")
     if Path(place).is_dir():

@@ -19,7 +19,7 @@ from pacbound.models.network import Head, Network, Prior
 from pacbound.models.weights import Weights, load_into, weights_sha256
 from pacbound.progress import log
 
-# The message's `tune` option, in order.
+# The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
 TUNES = ("head", "all", "norm")
 BUILT_IN = tuple(name for name in MODELS if name != "declared")
 
@@ -47,7 +47,7 @@ def from_scratch(model: Any, data: DatasetInfo) -> Prior:
     return Prior(
         name=name,
         build=build,
-        options={"tune": TUNES.index("all"), "resolution": 0},
+        options={"tune": TUNES.index("all"), "kept": 0, "resolution": 0},
         info=PriorInfo(model_sha256=audit.fingerprint(network, user.probe(data))),
         assumptions=(_ARCHITECTURE,),
     )
@@ -103,12 +103,12 @@ def _with_weights(
     if last:
         backbone.set_submodule(last, nn.Identity())
     stem = mirrored(_Flat(backbone if last != "" else nn.Identity()))
-    # A head trained on the prior split is worth adjusting. A pretrained one may be for other classes.
-    kept_head = None if transfer or not last else network.get_submodule(last)
 
     def build(spec: Spec) -> Network:
-        if spec.dim and kept_head and _tune(spec) == "head":
-            body = user.Logits(copy.deepcopy(kept_head).requires_grad_(), getattr(whole, "columns", None))
+        if spec.dim and spec.options["kept"] and last is not None and _tune(spec) == "head":
+            body = user.Logits(
+                copy.deepcopy(network.get_submodule(last)).requires_grad_(), getattr(whole, "columns", None)
+            )
             return Network(body, stem)
         return _tuned(spec, data, lambda: stem, whole)
 
@@ -153,7 +153,11 @@ def _pretrained(
         setting="data-dependent" if info.pretrained_on is None else "transfer",
         name=name,
         build=build,
-        options={"tune": 0 if tune == "none" else TUNES.index(tune), "resolution": resolution},
+        options={
+            "tune": 0 if tune == "none" else TUNES.index(tune),
+            "kept": int(info.pretrained_on is None),
+            "resolution": resolution,
+        },
         complete=complete,
         trainable=tune != "none",
         info=info,
@@ -173,8 +177,10 @@ def _tuned(spec: Spec, data: DatasetInfo, stem: Callable[[], nn.Module], whole: 
         if whole is None:
             raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
         return Network(copy.deepcopy(whole).cpu())
-    if _tune(spec) != "head" and whole is not None:
+    last = None
+    if spec.options["kept"] and _tune(spec) != "head" and whole is not None:
         body = copy.deepcopy(whole).cpu()
+        last = body.get_submodule(_last_linear(body, data) or "")
     else:
         with user.users_code("Running the pretrained network"), torch.no_grad():
             width = stem().eval()(user.probe(data)[:1].to(next(stem().parameters(), torch.empty(0)).device)).shape[1]
@@ -182,7 +188,6 @@ def _tuned(spec: Spec, data: DatasetInfo, stem: Callable[[], nn.Module], whole: 
         if _tune(spec) == "head":
             return Network(head, stem())
         body = nn.Sequential(copy.deepcopy(stem()).cpu(), head)
-    last = body.get_submodule(_last_linear(body, data) or "") if whole is not None else None
     for layer in body.modules():
         free = _tune(spec) == "all" or "Norm" in type(layer).__name__ or isinstance(layer, Head) or layer is last
         for parameter in layer.parameters(recurse=False):

@@ -77,7 +77,9 @@ def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
             made = made(**_accepted(made, input_shape=data.input_shape, num_classes=len(data.classes)))
         if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
             raise InputError(f"{name} gives {type(made).__name__}, where an ordinary torch.nn.Module is needed.")
-        network = copy.deepcopy(made).cpu().float().eval()
+        # Torch cannot copy a lazy buffer, so the copy is given new ones.
+        lazy = {id(buffer): nn.UninitializedBuffer() for buffer in made.buffers() if nn.parameter.is_lazy(buffer)}
+        network = copy.deepcopy(made, lazy).cpu().float().eval()
     with users_code(f"Running {name} on a batch of shape {tuple(probe(data).shape)}"), torch.no_grad():
         network(probe(data))
     return network

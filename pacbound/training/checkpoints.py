@@ -42,6 +42,11 @@ class Checkpoints:
             with files.replacing(self.folder / f"{key}.pt") as scratch:
                 scratch.write_bytes(buffer.getbuffer())
 
+    def discard(self, key: str) -> None:
+        self._memory.pop(key, None)
+        if self.folder and distributed.rank() == 0:
+            (self.folder / f"{key}.pt").unlink(missing_ok=True)
+
     def _read(self, key: str) -> bytes | None:
         if self.folder is None:
             return self._memory.get(key)

@@ -1,6 +1,5 @@
 """A codebook of L values, trained together with the coordinates under straight-through gradients."""
 
-import math
 
 import numpy as np
 import torch
@@ -9,13 +8,13 @@ from torch import Tensor
 from pacbound.core import codes
 from pacbound.core.message import Quantized, Table
 from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.coordinates import losses
 from pacbound.training.descent import Goal, Schedule, descend
-from pacbound.training.problem import Problem
+from pacbound.training.optimizers import Adam
+from pacbound.training.problem import Price, Problem
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
 # A level moves many coordinates at once, so it takes smaller steps.
-_CODEBOOK_PACE = 0.1
+_CODEBOOK_PACE = 0.05
 
 
 def kmeans_start(z: Tensor, levels: int) -> Tensor:
@@ -54,21 +53,14 @@ def train_together(
     problem: Problem, z: Tensor, codebook: Tensor, schedule: Schedule, rate_weight: float, saved: Checkpoints, key: str
 ) -> Quantized:
     z, codebook = (tensor.to(problem.device, copy=True).requires_grad_() for tensor in (z, codebook))
-    price = torch.zeros((), device=problem.device)
-
-    def reprice(error: float, loss: float) -> None:
-        price.fill_(rate_weight * problem.price(error, loss))
-
-    # The first epoch has no running figures, and takes the loss to be twice the error.
-    error = problem.errors([z.detach()])[0]
-    reprice(error, 2 * error)
+    price = Price(problem, rate_weight)
     goal = Goal(
         [z, codebook],
-        lambda x, targets: losses(problem, quantize(z, codebook), x, targets),
-        penalty=lambda: price * smooth_length(z, codebook),
-        after_epoch=reprice,
-        state=[price],
-        pace=[1.0, _CODEBOOK_PACE / math.sqrt(len(codebook))],
+        lambda x, targets: problem.losses(quantize(z, codebook), x, targets),
+        penalty=lambda: price.value * smooth_length(z, codebook),
+        after_epoch=price.update,
+        state=[price.value],
+        optimizer=Adam([([z], schedule.lr), ([codebook], schedule.lr * _CODEBOOK_PACE)]),
     )
     descend(goal, problem.batches, schedule, saved, key, f"Quantizing to {len(codebook)} levels")
     return to_table(z, codebook)

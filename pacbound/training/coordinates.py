@@ -1,70 +1,81 @@
 """TRAINID: the coordinates that minimise the bound's smooth stand-in, before any quantization."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pacbound.errors import DivergedError
 from pacbound.settings import Settings
-from pacbound.training import distributed, objective
+from pacbound.training import distributed
 from pacbound.training.checkpoints import Checkpoints, digest
 from pacbound.training.descent import Goal, Schedule, descend
-from pacbound.training.effort import EFFORTS, default_epochs
+from pacbound.training.effort import EFFORTS, epochs_for
 from pacbound.training.head import HeadProblem
-from pacbound.training.problem import Problem
+from pacbound.training.optimizers import Optimizer, Preconditioned
+from pacbound.training.problem import Price, Problem
 
-DEFAULT_LR = 0.05
+DEFAULT_LR = 0.1
 # decay |z|^2 at the best bound, in nats for each coordinate.
-_RATE = 0.3
+_RATE = 0.5
 
 
 @dataclass(frozen=True)
 class Trained:
     z: Tensor
-    # The weight of |z|^2 / 2 in the objective: the rate term.
-    decay: float
     key: str
+    # What rounding needs to know of the curvature: a head's weight decay, or a network's optimizer.
+    state: dict[str, Any] = field(default_factory=dict)
 
 
 def train_in_subspace(problem: Problem, settings: Settings, checkpoints: Checkpoints) -> Trained:
-    rate_weight = 1.0 if settings.rate_weight is None else settings.rate_weight
     if isinstance(problem, HeadProblem):
-        # An iteration of L-BFGS is one pass over the data.
-        iterations = EFFORTS[settings.effort].iterations if settings.epochs is None else settings.epochs
-        key = digest(problem.key, rate_weight, iterations)
-        if not (saved := checkpoints.load(key)):
-            z, decay = distributed.from_leader(lambda: problem.fit(rate_weight, iterations))
-            if not z.isfinite().all():
-                raise DivergedError("Training diverged: its values are not finite. Look for huge values in the data.")
-            checkpoints.save(key, saved := {"z": z, "decay": decay})
-        return Trained(saved["z"], saved["decay"], key)
-
-    epochs = default_epochs(settings, len(problem.x)) if settings.epochs is None else settings.epochs
-    schedule = Schedule(epochs, settings.lr or DEFAULT_LR, settings.batch_size, settings.seed)
-    key = digest(problem.key, rate_weight, schedule)
+        return _train_head(problem, settings, checkpoints)
+    schedule = Schedule(
+        epochs_for(settings, len(problem.x)), settings.lr or DEFAULT_LR, settings.batch_size, settings.seed
+    )
+    key = digest(problem.key, rate_weight(settings), schedule)
     z = torch.zeros(problem.dim, device=problem.device, requires_grad=True)
-    price = torch.zeros((), device=problem.device)
-
-    def decay() -> Tensor:
-        # An adaptive code's length grows with the logarithm of |z|^2. The floor keeps zero from being a trap.
-        return rate_weight * _RATE * price / (z.detach().square().mean() + 0.05)
-
-    def reprice(error: float, loss: float) -> None:
-        price.fill_(problem.price(error, loss))
-
-    goal = Goal(
-        [z],
-        lambda x, targets: losses(problem, z, x, targets),
-        penalty=lambda: decay() / 2 * z.square().sum(),
-        after_epoch=reprice,
-        state=[price],
+    optimizer, power = Preconditioned(z, schedule.lr), torch.zeros((), device=problem.device)
+    goal = replace(
+        network_goal(problem, z, optimizer, settings),
+        # From cross-entropy at first: a loss that gives up on hopeless examples could give up on a whole class.
+        losses=lambda x, targets: problem.losses(z, x, targets, power),
+        before_step=lambda done: power.fill_(0.01 + problem.power * min(1, 2 * done)),
     )
     descend(goal, problem.batches, schedule, checkpoints, key, f"Training {problem.dim:,} coordinates")
-    return Trained(z.detach().cpu(), max(float(decay()), 1e-9), key)
+    return Trained(z.detach().cpu(), key, optimizer.state_dict())
 
 
-def losses(problem: Problem, z: Tensor, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    logits = problem.logits(z, x)
-    labels = targets.argmax(dim=1) if targets.is_floating_point() else targets
-    return objective.surrogate(logits, targets, problem.power), logits.argmax(dim=1) != labels
+def network_goal(problem: Problem, z: Tensor, optimizer: Optimizer, settings: Settings) -> Goal:
+    price = Price(problem, rate_weight(settings))
+
+    def rate() -> Tensor:
+        # An adaptive code's length grows with the logarithm of |z|^2. The floor keeps zero from being a trap.
+        return _RATE * price.value * problem.dim / 2 * (z.square().mean() + 0.05).log()
+
+    return Goal(
+        [z],
+        lambda x, targets: problem.losses(z, x, targets),
+        penalty=rate,
+        after_epoch=price.update,
+        state=[price.value],
+        optimizer=optimizer,
+    )
+
+
+def rate_weight(settings: Settings) -> float:
+    return 1.0 if settings.rate_weight is None else settings.rate_weight
+
+
+def _train_head(problem: HeadProblem, settings: Settings, checkpoints: Checkpoints) -> Trained:
+    # An iteration of L-BFGS is one pass over the data.
+    iterations = EFFORTS[settings.effort].iterations if settings.epochs is None else settings.epochs
+    key = digest(problem.key, rate_weight(settings), iterations)
+    if not (saved := checkpoints.load(key)):
+        z, decay = distributed.from_leader(lambda: problem.fit(rate_weight(settings), iterations))
+        if not z.isfinite().all():
+            raise DivergedError("Training diverged: its values are not finite. Look for huge values in the data.")
+        checkpoints.save(key, saved := {"z": z, "decay": decay})
+    return Trained(saved["z"], key, {"decay": saved["decay"]})

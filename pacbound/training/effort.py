@@ -28,6 +28,8 @@ EFFORTS = {
 }
 
 
-def default_epochs(settings: Settings, examples: int) -> int:
+def epochs_for(settings: Settings, examples: int) -> int:
+    if settings.epochs is not None:
+        return settings.epochs
     effort = EFFORTS[settings.effort]
     return min(effort.epochs, math.ceil(effort.steps / math.ceil(examples / settings.batch_size)))

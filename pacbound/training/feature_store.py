@@ -35,14 +35,14 @@ class StoredFeatures(Features):
                 if not announced:
                     announced = True
                     self._estimate(stem, rows, len(x) - start)
-                part = super().compute(stem, rows)
+                part = evaluation.run(stem, rows, self.device, "")
                 _write(path, part)
             parts.append(part)
         return np.concatenate(parts)
 
     def _estimate(self, stem: nn.Module, rows: np.ndarray, remaining: int) -> None:
         began, sample = time.perf_counter(), rows[:32]
-        super().compute(stem, sample)
+        evaluation.run(stem, sample, self.device, "")
         if (minutes := (time.perf_counter() - began) * remaining / len(sample) / 60) >= 0.5:
             progress.log.info(f"Features for {remaining:,} examples will take about {minutes:.0f} min, this once.")
 
@@ -54,7 +54,7 @@ class StoredFeatures(Features):
         if checksum != _checksum(part) or len(part) != len(rows):
             return None
         chosen = np.random.default_rng().permutation(len(rows))[:_RECOMPUTED]
-        fresh = super().compute(stem, rows[chosen])
+        fresh = evaluation.run(stem, rows[chosen], self.device, "")
         tolerance = evaluation.NEAR_TIE / 10 * np.abs(fresh).max()
         return part if part.shape[1:] == fresh.shape[1:] and np.abs(part[chosen] - fresh).max() <= tolerance else None
 

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from pacbound.core.projectors import KronHead
 from pacbound.training import lattice, objective
-from pacbound.training.problem import FULL_CURVATURE, Problem
+from pacbound.training.optimizers import FULL_CURVATURE
+from pacbound.training.problem import Problem
 
 # How many examples curvature is measured on, and how many logits are held at once.
 _CURVATURE_EXAMPLES = 6000
@@ -22,9 +23,9 @@ _RATE = 0.27
 class HeadProblem(Problem):
     """`x` holds the features already multiplied by the projector's right factor."""
 
-    scale_free = True
     power = 0.7
     step = 3.3
+    _metric: tuple[Tensor, lattice.Metric] | None = None
 
     @property
     def projector(self) -> KronHead:
@@ -90,6 +91,12 @@ class HeadProblem(Problem):
     def _chunks(self, targets: Tensor, outputs: int) -> Iterator[tuple[Tensor, Tensor]]:
         size = max(64, _LOGITS // outputs)
         return zip(self.features.split(size), targets.split(size), strict=True)
+
+    def metric(self, z: Tensor, decay: float) -> lattice.Metric:
+        """How much the objective minds a change of coordinates near its minimum z. The latest is remembered."""
+        if self._metric is None or not torch.equal(self._metric[0], z):
+            self._metric = z, self._factors(z.to(self.device), decay)
+        return self._metric[1]
 
     def _factors(self, z: Tensor, decay: float) -> lattice.Metric:
         """From the Gauss-Newton matrix, on examples drawn in proportion to their share of it."""

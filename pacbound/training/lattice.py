@@ -26,21 +26,26 @@ def factorise(curvature: Tensor, decay: float) -> Tensor:
     return torch.linalg.cholesky(matrix, upper=True).float()
 
 
-def round_to_grid(z: Tensor, metric: Metric, step: float, width: int, count: int, scale_free: bool) -> list[Quantized]:
-    """Up to `count` grid points that change the objective least. `step` is in deviations of a coordinate.
-
-    With `scale_free`, multiplying the coordinates changes no prediction, so the step need not be sent.
-    """
+def step_size(z: Tensor, step: float) -> tuple[int, float]:
+    """The nearest step that a message can hold to `step` deviations of a coordinate, and its exponent."""
     size = max(step * float(z.square().mean().sqrt()), float(z.abs().max()) / (MAX_LEVELS // 4), 2.0**-40)
     exponent = round(STEPS_PER_OCTAVE * math.log2(size))
-    if not scale_free:
-        size = 2 ** (exponent / STEPS_PER_OCTAVE)
-    points = np.zeros((count, len(z)), np.int64)
+    return exponent, 2 ** (exponent / STEPS_PER_OCTAVE)
+
+
+def on_grid(multiples: np.ndarray, exponent: int) -> Quantized:
+    multiples = multiples.clip(-(MAX_LEVELS // 2), MAX_LEVELS // 2).astype(np.int64)
+    reach = int(np.abs(multiples).max())
+    return Quantized(Grid(reach, exponent), multiples + reach)
+
+
+def nearby_points(target: Tensor, metric: Metric, width: int, count: int) -> np.ndarray:
+    """`count` integer vectors near `target`, each block of the metric being rounded by itself."""
+    points = np.zeros((count, len(target)), np.float32)
     for part, factor in metric:
-        nearest = closest_points(z[part] / size, factor, width)
-        points[:, part] = nearest[np.arange(count) % len(nearest)].clip(-(MAX_LEVELS // 2), MAX_LEVELS // 2)
-    reaches = np.abs(points).max(axis=1).tolist()
-    return [Quantized(Grid(r, 0 if scale_free else exponent), k + r) for k, r in zip(points, reaches, strict=True)]
+        nearest = closest_points(target[part], factor, width)
+        points[:, part] = nearest[np.arange(count) % len(nearest)]
+    return points
 
 
 def closest_points(target: Tensor, factor: Tensor, width: int, refund: float = _RATE_REFUND) -> np.ndarray:

@@ -14,7 +14,7 @@ BITS_PER_COORDINATE = 0.95
 HEADER_BITS = 35
 
 
-def surrogate(logits: Tensor, targets: Tensor, power: float) -> Tensor:
+def surrogate(logits: Tensor, targets: Tensor, power: float | Tensor) -> Tensor:
     """(1 - p^power) / power for each example: cross-entropy, but giving up on hopeless examples as the error does.
 
     Classes lie along axis 1. Targets are labels, or a teacher's probabilities.

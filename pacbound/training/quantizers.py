@@ -4,20 +4,27 @@ import math
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from pacbound.core import message
 from pacbound.core.message import Quantized
 from pacbound.settings import Settings
 from pacbound.training import codebook, distributed, lattice, objective
 from pacbound.training.checkpoints import Checkpoints, digest
-from pacbound.training.coordinates import Trained
+from pacbound.training.coordinates import DEFAULT_LR, Trained, rate_weight
 from pacbound.training.descent import Schedule
-from pacbound.training.effort import EFFORTS, default_epochs
+from pacbound.training.effort import EFFORTS, epochs_for
+from pacbound.training.head import HeadProblem
 from pacbound.training.problem import Problem
+from pacbound.training.progressive import round_progressively
 
 DEFAULT_LEVELS = 7
 # The peak learning rate under straight-through gradients, in deviations of a coordinate.
-_LR = 0.01
+_LR = 0.015
+# While a network is being rounded, as a share of its learning rate in training.
+_ROUNDING_PACE = 0.6
+# How many ends of the beam are compared on their true errors.
+_FINALISTS = 16
 
 
 @dataclass(frozen=True)
@@ -29,54 +36,63 @@ class Rounded:
 
 def train_quantized(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints) -> Rounded:
     spec = problem.subspace.spec
-    choices = ("quantizer", "levels", "step", "quant_epochs", "effort", "batch_size", "rate_weight")
+    choices = ("quantizer", "levels", "step", "quant_epochs", "effort", "batch_size")
     key = digest(trained.key, [getattr(settings, name) for name in choices])
     if saved := checkpoints.load(key):
         return Rounded(message.decode(saved["message"], len(spec.charged)).quantized, saved["score"])
-    if settings.quantizer == "lattice":
-        best = distributed.from_leader(lambda: _round_to_lattice(problem, trained, settings))
-        if settings.quant_epochs:
-            z, levels = torch.from_numpy(best.quantized.coordinates), torch.tensor(best.quantized.codebook.values)
-            best = _refine(problem, z, levels.float(), settings, checkpoints, key, best)
-    else:
-        start = codebook.uniform_start if settings.quantizer == "uniform" else codebook.kmeans_start
-        z = trained.z
-        levels = distributed.from_leader(lambda: start(z, settings.levels or DEFAULT_LEVELS))
-        best = _refine(problem, z, levels, settings, checkpoints, key, _best(problem, [codebook.to_table(z, levels)]))
-    best = distributed.from_leader(lambda: best)
+    method = _lattice if settings.quantizer == "lattice" and not settings.levels else _codebook
+    found = method(problem, trained, settings, checkpoints, digest(key, "unfinished"))
+    best = distributed.from_leader(lambda: found)
     checkpoints.save(key, {"message": message.encode(spec, best.quantized), "score": best.score})
+    checkpoints.discard(digest(key, "unfinished"))
     return best
 
 
-def _round_to_lattice(problem: Problem, trained: Trained, settings: Settings) -> Rounded:
-    metric, width = problem.metric(trained.z, trained.decay), EFFORTS[settings.effort].width
-    count = 16 if problem.scale_free else 2
-    return _best(
-        problem,
-        lattice.round_to_grid(trained.z, metric, settings.step or problem.step, width, count, problem.scale_free),
-    )
+def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
+    step = settings.step or problem.step
+    if not isinstance(problem, HeadProblem):
+        schedule = _schedule(problem, settings, _ROUNDING_PACE * (settings.lr or DEFAULT_LR), share=1.0)
+        return _best(problem, [round_progressively(problem, trained, step, schedule, settings, checkpoints, key)])
+    metric, size = problem.metric(trained.z, trained.state["decay"]), lattice.step_size(trained.z, step)[1]
+    points = lattice.nearby_points(trained.z / size, metric, EFFORTS[settings.effort].width, _FINALISTS)
+    # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
+    return _best(problem, [lattice.on_grid(point, exponent=0) for point in points])
 
 
-def _refine(
-    problem: Problem,
-    z: torch.Tensor,
-    levels: torch.Tensor,
-    settings: Settings,
-    checkpoints: Checkpoints,
-    key: str,
-    start: Rounded,
-) -> Rounded:
+def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
+    points = [] if settings.quantizer == "lattice" else [trained.z]
+    # For a head, rounding first costs a moment and is much the better start.
+    if settings.quantizer == "lattice" or (settings.quantizer == "kmeans" and isinstance(problem, HeadProblem)):
+        rounded = train_quantized(problem, trained, settings.but(quantizer="lattice", levels=None), checkpoints)
+        z = torch.from_numpy(rounded.quantized.coordinates)
+        points.append(
+            z * lattice.step_size(trained.z, settings.step or problem.step)[1]
+            if isinstance(problem, HeadProblem)
+            else z
+        )
+    start = codebook.uniform_start if settings.quantizer == "uniform" else codebook.kmeans_start
+
+    def best_start() -> tuple[Rounded, Tensor, Tensor]:
+        starts = [(z, start(z, settings.levels or DEFAULT_LEVELS)) for z in points]
+        return min(((_best(problem, [codebook.to_table(*s)]), *s) for s in starts), key=lambda found: found[0].score)
+
+    before, z, levels = distributed.from_leader(best_start)
+    schedule = _schedule(problem, settings, _LR * max(float(z.square().mean().sqrt()), 1e-3), share=0.5)
+    if not schedule.epochs:
+        return before
+    after = codebook.train_together(problem, z, levels, schedule, rate_weight(settings), checkpoints, key)
+    return min(before, _best(problem, [after]), key=lambda rounded: rounded.score)
+
+
+def _schedule(problem: Problem, settings: Settings, lr: float, share: float) -> Schedule:
+    """By default, quantizing gets a share of the epochs that training had."""
     epochs = settings.quant_epochs
     if epochs is None:
-        epochs = math.ceil((settings.epochs or default_epochs(settings, len(problem.x))) / 2)
-    if not epochs:
-        return start
-    schedule = Schedule(
-        epochs, _LR * max(float(z.square().mean().sqrt()), 1e-3), settings.batch_size, settings.seed + 1
-    )
-    rate_weight = 1.0 if settings.rate_weight is None else settings.rate_weight
-    refined = codebook.train_together(problem, z, levels, schedule, rate_weight, checkpoints, digest(key, schedule))
-    return min(start, _best(problem, [refined]), key=lambda rounded: rounded.score)
+        head = isinstance(problem, HeadProblem)
+        epochs = math.ceil(
+            share * epochs_for(settings.but(effort="quick", epochs=None) if head else settings, len(problem.x))
+        )
+    return Schedule(epochs, lr, settings.batch_size, settings.seed + 1)
 
 
 def _best(problem: Problem, candidates: list[Quantized]) -> Rounded:

@@ -1,0 +1,148 @@
+"""The two optimizers. Their steps use only tensors that stay in place, so a step can be captured on a GPU."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Up to this d, curvature is one d x d matrix. Beyond it, it is kept in blocks.
+FULL_CURVATURE = 4608
+_BLOCK = 256
+_WARM_UP = 0.03
+
+
+class Optimizer(Protocol):
+    def prepare(self, index: int, steps: int) -> None:
+        """On the host, before step `index` of `steps`."""
+
+    def step(self, gradients: Sequence[Tensor]) -> None: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+def decayed(index: int, steps: int) -> float:
+    """A short warm-up, then a straight line to zero."""
+    done = (index + 0.5) / steps
+    return min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+
+class Adam:
+    """AdamW, with a peak learning rate for each group of parameters."""
+
+    def __init__(self, groups: Sequence[tuple[Sequence[Tensor], float]], weight_decay: float = 0.0) -> None:
+        self._parameters = [parameter for group, _ in groups for parameter in group]
+        device = self._parameters[0].device
+        self._peaks, self._rates = [peak for _, peak in groups], [torch.zeros((), device=device) for _ in groups]
+        self._adam = torch.optim.AdamW(
+            [{"params": group} for group, _ in groups], betas=(0.9, 0.99), weight_decay=weight_decay, fused=True
+        )
+        self._attach()
+
+    def _attach(self) -> None:
+        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
+            group.update(lr=rate, capturable=rate.is_cuda)
+
+    def prepare(self, index: int, steps: int) -> None:
+        for rate, peak in zip(self._rates, self._peaks, strict=True):
+            rate.fill_(peak * decayed(index, steps))
+
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        for parameter, gradient in zip(self._parameters, gradients, strict=True):
+            # The fused kernel needs the two to be laid out alike.
+            same = gradient.stride() == parameter.stride()
+            parameter.grad = gradient if same else torch.empty_like(parameter).copy_(gradient)
+        self._adam.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._adam.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._adam.load_state_dict(state)
+        self._attach()
+
+
+class Preconditioned:
+    """Momentum descent on one vector, preconditioned by the inverse covariance of its recent gradients.
+
+    That covariance is in proportion to the loss's curvature. Coordinate i lies in block i % blocks at place
+    i // blocks, and only the first `free` places of each block move.
+    """
+
+    DAMPING = 0.1
+    _HELD = 128
+
+    def __init__(self, z: Tensor, lr: float) -> None:
+        self.z, self.lr = z, lr
+        self.blocks = 1 if len(z) <= FULL_CURVATURE else math.ceil(len(z) / _BLOCK)
+        self.width = self.free = math.ceil(len(z) / self.blocks)
+        self.covariance = z.new_zeros(self.blocks, self.width, self.width)
+        self._inverse = torch.eye(self.width, device=z.device).repeat(self.blocks, 1, 1)
+        self._recent = z.new_zeros(self._HELD, self.blocks, self.width)
+        self._slot = torch.zeros(1, dtype=torch.int64, device=z.device)
+        self._momentum, self._power, self._rate = z.new_zeros(self.blocks, self.width), z.new_zeros(()), z.new_zeros(())
+        self._seen = self._pending = 0
+
+    def in_blocks(self, vector: Tensor) -> Tensor:
+        return functional.pad(vector, (0, self.blocks * self.width - len(vector))).view(self.width, self.blocks).T
+
+    def from_blocks(self, blocks: Tensor) -> Tensor:
+        return blocks.T.flatten()[: len(self.z)]
+
+    def prepare(self, index: int, steps: int) -> None:
+        self.advance(self.lr * decayed(index, steps))
+
+    def advance(self, lr: float) -> None:
+        self._rate.fill_(lr)
+        if self._pending == self._HELD or self._seen in (4, 12, 28, 60):
+            self.absorb()
+            # Inverting costs width^3, so a wide block is inverted less often once the estimate has settled.
+            if self._seen < 4 * self._HELD or self._seen // self._HELD % math.ceil(self.width / 1200) == 0:
+                self.invert()
+        self._seen += 1
+        self._pending += 1
+
+    def absorb(self) -> None:
+        """Fold the gradients held since the last call into the running covariance."""
+        if self._pending:
+            share = min(0.5, self._pending * max(2 / self._seen, 1 / (2 * self.width)))
+            held = self._recent[: self._pending].transpose(0, 1)
+            self.covariance.baddbmm_(held.mT, held, beta=1 - share, alpha=share / self._pending)
+            self._pending = 0
+            self._slot.zero_()
+
+    def metric(self, damping: float) -> Tensor:
+        """Upper Cholesky factors of I + curvature / damping among the free places, for a curvature of mean 1."""
+        mean = self.covariance.diagonal(dim1=1, dim2=2).mean().clamp(min=1e-30)
+        matrices = self.covariance[:, : self.free, : self.free] / (mean * damping)
+        matrices.diagonal(dim1=1, dim2=2).add_(1)
+        return torch.linalg.cholesky_ex(matrices, upper=True).L
+
+    def invert(self) -> None:
+        factors = self.metric(self.DAMPING)
+        # A diverged run has no factor. It is reported at the end of its epoch.
+        factors.diagonal(dim1=1, dim2=2).nan_to_num_(1, 1, 1).clamp_(min=0.5)
+        self._inverse.zero_()[:, : self.free, : self.free] = torch.cholesky_inverse(factors, upper=True)
+
+    def step(self, gradients: Sequence[Tensor]) -> None:
+        gradient = self.in_blocks(gradients[0])
+        self._recent.index_copy_(0, self._slot, gradient[None])
+        self._slot += 1
+        direction = self.from_blocks((self._momentum.lerp_(gradient, 0.1)[:, None] @ self._inverse)[:, 0])
+        # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.
+        power = direction.square().sum() / direction.count_nonzero().clamp(min=1)
+        self._power.copy_(torch.maximum(self._power.lerp(power, 0.05), power / 2))
+        self.z.detach().addcmul_(direction, self._rate / (self._power.sqrt() + 1e-20), value=-0.25)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._STATE}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value.to(self.z.device, copy=True) if isinstance(value, Tensor) else value)
+
+    _STATE = ("free", "covariance", "_inverse", "_recent", "_slot", "_momentum", "_power", "_seen", "_pending")

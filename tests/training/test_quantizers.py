@@ -1,0 +1,78 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+from pacbound.core.message import Spec, decode, encode
+from pacbound.training import codebook, lattice
+
+
+def test_straight_through_gradients_are_the_two_formulas():
+    z, levels = torch.tensor([-1.2, 0.1, 0.4, 2.5, 0.0]), torch.tensor([-1.0, 0.0, 0.6, 9.0])
+    assigned = torch.tensor([0, 1, 2, 2, 1])
+    assert torch.equal(codebook.quantize(z, levels), levels[assigned])
+    by_z, by_level = torch.autograd.functional.jacobian(codebook.quantize, (z, levels))
+    assert torch.equal(by_z, torch.eye(5))
+    assert torch.equal(by_level, torch.eye(4)[assigned])
+
+
+def test_starts():
+    z = torch.tensor([-3.1, -2.9, 0.0, 0.2, 5.0])
+    torch.testing.assert_close(codebook.kmeans_start(z, 3), torch.tensor([-3.0, 0.1, 5.0]))
+    torch.testing.assert_close(codebook.uniform_start(z, 3), torch.tensor([-3.1, 0.95, 5.0]))
+
+
+@pytest.mark.parametrize("start", [codebook.kmeans_start, codebook.uniform_start])
+@pytest.mark.parametrize(
+    "values, levels, sent",
+    [
+        ([0.5], 7, [0.5]),
+        ([1.0, 3.0], 1, [2.0, 2.0]),
+        ([0.0, 0.0, 1.0, 1.0], 7, [0.0, 0.0, 1.0, 1.0]),
+        ([-1e6, 0.0, 1e6], 3, [-65504.0, 0.0, 65504.0]),
+        ([0.1, 0.100001], 2, [float(np.float16(0.1))] * 2),
+    ],
+    ids=["one coordinate", "one level", "fewer values than levels", "outside float16", "equal in float16"],
+)
+def test_what_is_sent_has_no_empty_level_and_float16_values(start, values, levels, sent):
+    z = torch.tensor(values)
+    received = decode(encode(Spec("linear", dim=len(z)), codebook.to_table(z, start(z, levels)))).quantized
+    assert received.coordinates.tolist() == sent
+    assert received.levels == len(set(sent))
+
+
+def test_the_entropy_penalty_pulls_a_coordinate_toward_the_commoner_level():
+    z = torch.tensor([0.0] * 20 + [1.0] * 2 + [0.5], requires_grad=True)
+    codebook.smooth_length(z, torch.tensor([0.0, 1.0])).backward()
+    assert z.grad[-1] > 0.1
+
+
+def distortion(factor, point, target):
+    return float((factor @ (torch.as_tensor(point).float() - target)).square().sum())
+
+
+def problem(dim, seed):
+    generator = torch.Generator().manual_seed(seed)
+    root = torch.randn(dim, dim, generator=generator) * torch.logspace(0, -1.5, dim)
+    return lattice.factorise(root @ root.T, 0.01), torch.randn(dim, generator=generator)
+
+
+def test_a_wide_beam_finds_the_closest_point():
+    factor, target = problem(4, 1)
+    best = min(distortion(factor, point, target) for point in itertools.product(range(-4, 5), repeat=4))
+    assert distortion(factor, lattice.closest_points(target, factor, 64, refund=0)[0], target) == pytest.approx(best)
+
+
+def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
+    factor, target = problem(130, 0)
+    babai = torch.zeros(130)
+    for i in reversed(range(130)):
+        babai[i] = (target[i] - factor[i, i + 1 :] @ (babai - target)[i + 1 :] / factor[i, i]).round()
+    assert lattice.closest_points(target, factor, 1, refund=0)[0].tolist() == babai.tolist()
+    beam = lattice.closest_points(target, factor, 128, refund=0)[0]
+    assert (
+        distortion(factor, beam, target)
+        < distortion(factor, babai, target)
+        < distortion(factor, target.round(), target)
+    )
