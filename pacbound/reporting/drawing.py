@@ -57,8 +57,9 @@ def draw(name: str, title: str, caption: str, paint: Callable[["Axes"], object],
     """`paint` fills the axes. The figure is one column of a paper wide, and so is legible on a phone too."""
     import matplotlib
     from matplotlib.figure import Figure
+    from matplotlib.rcsetup import cycler
 
-    style = _STYLE | {"svg.hashsalt": name, "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS)}
+    style = _STYLE | {"svg.hashsalt": name, "axes.prop_cycle": cycler(color=COLOURS)}
     svg, pdf = io.StringIO(), io.BytesIO()
     with matplotlib.rc_context(style), warnings.catch_warnings():
         # A browser has fonts for users' names that matplotlib lacks.

@@ -29,7 +29,7 @@ def against_dim(points: Sequence[Point], best: Point) -> Drawing | None:
 
     def paint(axes: "Axes") -> None:
         _curves(axes, points, series, lambda point: point.dim)
-        if best.dim:
+        if best.dim and best.bound:
             axes.plot(best.dim, best.bound, **_STAR)
         axes.set_xlabel("dimension d")
 
@@ -219,7 +219,7 @@ def _percent(axes: "Axes", name: str) -> None:
 
 def _legend(axes: "Axes") -> None:
     # matplotlib leaves out a label that begins with an underscore, as a user's file may.
-    handles = [
+    handles: list[Any] = [
         *(line for line in axes.lines if not str(line.get_label()).startswith("_child")),
         *axes.containers,
     ]

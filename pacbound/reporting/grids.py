@@ -73,7 +73,7 @@ def namer(points: Sequence[Point], axes: Collection[str]) -> Callable[[Point], s
 
 def columns(points: Sequence[Point]) -> tuple[list[str], Callable[[Point], str]]:
     """The names of the quantizers among these points, in order, and the one of each point."""
-    several = len(grouped(points, "quantizer").keys() - {"lattice", None}) > 1
+    several = len({point.options.quantizer for point in points if point.options.levels}) > 1
 
     def name(point: Point) -> str:
         at = point.options

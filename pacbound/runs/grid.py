@@ -19,7 +19,7 @@ MAX_POINTS = 10_000
 # In a list, this stands for leaving the option out.
 _AUTO = "auto"
 _NEEDS = {
-    "levels": "--quantizer kmeans or uniform",
+    "levels": "a point that is trained in a subspace",
     "step": "--quantizer lattice",
     "resolution": "an hf: or timm: model that is tuned",
     "tune": "pretrained weights or --prior-fraction",
@@ -38,11 +38,12 @@ def expand(options: dict[str, Any]) -> list[Settings]:
     if (count := math.prod(map(len, lists.values()))) > MAX_POINTS:
         raise InputError(f"This grid has {count:,} points, and the limit is {MAX_POINTS:,}. Use shorter lists.")
     base = Settings.of(**fixed)
+    only_lattice = lists.get("quantizer") == ["lattice"]
 
     points: dict[tuple[Any, ...], Settings] = {}
     for values in itertools.product(*lists.values()):
         asked = base.but(**{name: value for name, value in zip(lists, values, strict=True) if value is not None})
-        for point in _fitted(asked):
+        for point in _fitted(asked, only_lattice):
             preparation.check_settings(point)
             model = point.model if isinstance(point.model, str) else id(point.model)
             points.setdefault((model, coordinates(point)), point)
@@ -54,7 +55,7 @@ def expand(options: dict[str, Any]) -> list[Settings]:
 
 def coordinates(settings: Settings) -> Coordinates:
     model = None if settings.model is None else user.display_name(settings.model)
-    return Coordinates(**{name: getattr(settings, name) for name in AXES} | {"model": model})
+    return Coordinates.model_validate({name: getattr(settings, name) for name in AXES} | {"model": model})
 
 
 def _values(name: str, value: Any) -> list[Any]:
@@ -79,7 +80,7 @@ def _bottlenecks(value: Any) -> list[Any]:
     return list(value) if several else [value]
 
 
-def _fitted(asked: Settings) -> list[Settings]:
+def _fitted(asked: Settings, only_lattice: bool) -> list[Settings]:
     has_prior = preparation.is_transfer(asked) or asked.prior_fraction is not None
     point = asked.but(
         tune=asked.tune if has_prior and not asked.bottleneck else None,
@@ -89,6 +90,9 @@ def _fitted(asked: Settings) -> list[Settings]:
         # Nothing is trained in a subspace, and the seed matters only to a prior that is trained here.
         unused = ["dim", "projector", "quantizer", "levels", "step", *["seed"] * (point.prior_fraction is None)]
         return [point.but(**{name: Settings.model_fields[name].default for name in unused})]
+    if only_lattice:
+        # The levels can be meant for nothing else: as in `compute`, a codebook is learned from the lattice's point.
+        return [point]
     implied = ["kmeans"] * bool(point.levels) + ["lattice"] * bool(point.step or not point.levels)
     return [
         point.but(quantizer=quantizer, **{"levels" if quantizer == "lattice" else "step": None})

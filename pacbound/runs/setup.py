@@ -31,7 +31,7 @@ class Seen(Record):
 class Setup(Record):
     settings: dict[str, JsonValue]
     # Each form in which the data has been loaded: a subset, a shuffle, a split.
-    datasets: dict[str, Seen] = Field({})
+    datasets: dict[str, Seen] = Field(default_factory=dict)
 
     @classmethod
     def of(cls, points: list[Settings]) -> Self:

@@ -112,7 +112,7 @@ def test_an_interruption_loses_only_the_epoch_in_hand(small_sweep, out, tmp_path
             real(self, key, state)
 
     monkeypatch.setattr(Checkpoints, "save", save)
-    with pytest.raises(InputError, match="No space.*make room") if full_disk else pytest.raises(KeyboardInterrupt):
+    with pytest.raises(InputError, match=r"No space.*make room") if full_disk else pytest.raises(KeyboardInterrupt):
         small_sweep(**options)
     assert [point.status for point in Sweep.read(out).points] == ["done", "pending"]
     resumed = small_sweep(**options)

@@ -18,6 +18,7 @@ def test_each_quantizer_takes_only_its_own_axis():
     expected = [("kmeans", 3, None), ("lattice", None, 1), ("lattice", None, 2), ("kmeans", 5, None)]
     assert sorted(axes(options, "quantizer", "levels", "step"), key=str) == sorted(expected, key=str)
     assert axes({"levels": "3,auto"}, "quantizer", "levels") == [("kmeans", 3), ("lattice", None)]
+    assert axes({"quantizer": "lattice", "levels": "3,5"}, "levels") == [(3,), (5,)]
 
 
 @pytest.mark.parametrize("given", ["4/8,1/2", [[4, 1], [4, 2], [8, 1], [8, 2]]])
@@ -40,7 +41,7 @@ def test_options_go_to_the_points_that_can_take_them():
         ({"dim": "10,x"}, "--dim cannot be 'x'"),
         ({"dim": []}, "is empty"),
         ({"lr": [0.1, 0.2]}, "--lr takes one value"),
-        ({"quantizer": "lattice", "levels": "3,5"}, "--levels applies to no point"),
+        ({"quantizer": "kmeans", "step": "1,2"}, "--step applies to no point"),
         ({"model": "cnn,nope"}, "There is no model 'nope'"),
         ({"dim": range(1, 200), "seed": range(200)}, "the limit is 10,000"),
         ({"dims": [1, 2]}, "There is no option --dims"),
