@@ -66,7 +66,7 @@ class BottleneckDiagnostics(Record):
                 for name, gap in zip(_THEOREMS, self.gaps, strict=True)
             ),
             *(
-                (f"Constant {name}", f"{value:.4g} ({'given' if name in self.given else 'estimated'})")
+                (f"Constant {name}", f"{value:.4g} ({'given' if name in self.given else 'estimated or default'})")
                 for name, value in self.constants
             ),
             *(

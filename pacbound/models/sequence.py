@@ -35,11 +35,18 @@ class _Positions(nn.Module):
         return x + self.table
 
 
-def _for_a_subspace(layer: nn.Module, deviation: float, gain: float) -> nn.Module:
-    """Fix the codes, and give the layer's weights a small share of each coordinate.
+class _Quiet(nn.Module):
+    """Codes much shorter than the vectors would all be nearly tied, so it is the bottleneck's output that is scaled."""
 
-    A straight-through gradient promises changes that fixed codes cannot deliver. At a full share it drowns the
-    true gradient of the other layers, and nothing is learned.
+    def forward(self, x: Tensor) -> Tensor:
+        return 0.1 * x
+
+
+def _for_a_subspace(layer: nn.Module, deviation: float, gain: float) -> nn.Module:
+    """Fix the codes, and give the layer's weights a smaller share of each coordinate.
+
+    A straight-through gradient promises changes that fixed codes cannot deliver. At a full share it can
+    drown the true gradient of the other layers.
     """
     for part in layer.modules():
         part.subspace_gain = gain  # type: ignore[assignment]
@@ -56,8 +63,9 @@ def _head(features: int, classes: int) -> nn.Module:
 def rim(shape: tuple[int, ...], classes: int) -> nn.Module:
     rows, hidden, modules = _Rows(shape), 12, 3
     layer = RIM(rows.features, hidden, modules, active=2, levels=8, groups=2)
+    layer.bottleneck = nn.Sequential(layer.bottleneck, _Quiet())
     return nn.Sequential(
-        rows, _for_a_subspace(layer, deviation=0.03, gain=0.2), _head(rows.rows * modules * hidden, classes)
+        rows, _for_a_subspace(layer, deviation=0.2, gain=0.6), _head(rows.rows * modules * hidden, classes)
     )
 
 

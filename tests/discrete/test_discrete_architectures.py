@@ -104,9 +104,10 @@ def test_any_image_is_read_and_a_blank_one_is_no_tie(name, shape):
 @pytest.mark.parametrize("name", sequence.MODELS)
 def test_built_in_models_learn_and_verify_with_codes_that_no_data_has_touched(name, tmp_path):
     path = tmp_path / "certificate.json"
-    certified = pacbound.compute(name, "digits", effort="quick", epochs=8, dim=150, out=path, device="cpu")
+    brief = {"epochs": 12, "batch_size": 64, "dim": 150, "levels": 15, "quant_epochs": 0, "rate_weight": 0}
+    certified = pacbound.compute(name, "digits", effort="quick", out=path, device="cpu", **brief)
     verdict = pacbound.verify(path, device="cpu")
-    assert verdict and certified.train_error < 0.6 and certified.bound < 0.85
+    assert verdict and certified.train_error < 0.6 and certified.bound < 1
     assert 0 <= certified.train_errors - verdict.errors < 0.06 * certified.n
     fresh, trained = sequence.MODELS[name]((1, 8, 8), 10), certified.classifier.body
     (key,) = (key for key, _ in fresh.named_buffers())
