@@ -64,7 +64,7 @@ def draw(name: str, title: str, caption: str, paint: Callable[["Axes"], object],
     with matplotlib.rc_context(style), warnings.catch_warnings():
         # A browser has fonts for users' names that matplotlib lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(4.5, height), layout="constrained")
+        figure = Figure(figsize=(4.2, height), layout="constrained")
         paint(figure.add_subplot())
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         # The layout is most of the work, and serves both formats.

@@ -34,7 +34,7 @@ def against_dim(points: Sequence[Point], best: Point) -> Drawing | None:
         axes.set_xlabel("dimension d")
 
     caption = "The best point at each d. A larger subspace fits better, and costs more bits. The star is the best."
-    return draw("bound-against-d", "Bound and train error against d", caption, paint)
+    return draw("bound-against-d", "Bound and error against d", caption, paint)
 
 
 def against_n(points: Sequence[Point]) -> Drawing | None:
@@ -76,7 +76,7 @@ def shuffles(points: Sequence[Point]) -> Drawing | None:
         "Each model's best bound. Random labels cannot be compressed, and shuffled pixels take away what a "
         "convolution relies on."
     )
-    return draw("shuffles", "With the structure taken away", caption, paint)
+    return draw("shuffles", "With the data shuffled", caption, paint)
 
 
 def heat_map(points: Sequence[Point], best: Point) -> Drawing | None:
@@ -101,7 +101,7 @@ def heat_map(points: Sequence[Point], best: Point) -> Drawing | None:
         axes.pcolormesh(shade, cmap="Blues", vmin=-0.1, vmax=1.15, edgecolors="white", linewidth=1.5)
         for (x, y), point in cells.items():
             style = {"color": "white" if shade[y, x] > 0.6 else INK, "weight": "bold" if point == best else "normal"}
-            size = min(9, 48 / len(names), 130 / len(rows))
+            size = min(9, 42 / len(names), 130 / len(rows))
             axes.text(x + 0.5, y + 0.5, grids.outcome(point), style, size=size, ha="center", va="center")
             if point == best:
                 axes.add_patch(Rectangle((x, y), 1, 1, fill=False, ec="#ffd23f", lw=3, clip_on=False))

@@ -102,11 +102,13 @@ def edge_notices(sweep: Sweep) -> list[str]:
     """Where a best point has the largest or smallest value that was tried with its model, of two or more."""
     datasets: dict[str, list[str]] = {}
     for dataset, best in sweep.bests.items():
-        peers = [p.options for p in grouped(sweep.points, "dataset")[dataset] if p.options.model == best.options.model]
+        peers = [p for p in grouped(sweep.points, "dataset")[dataset] if p.options.model == best.options.model]
         edges = []
         for flag, (value_of, floor) in _ORDERED.items():
-            value, tried = value_of(best.options), {value_of(at) for at in peers} - {None}
-            if len(tried) > 1 and (value == max(tried) or value == min(tried) > floor):
+            value, tried = value_of(best.options), {value_of(point.options) for point in peers} - {None}
+            # An axis along which the bound has stopped changing is wide enough.
+            flat = any(point.bound == best.bound and value_of(point.options) != value for point in peers)
+            if len(tried) > 1 and not flat and (value == max(tried) or value == min(tried) > floor):
                 edges.append(f"{flag} {value} is the {'largest' if value == max(tried) else 'smallest'} tried")
         if edges:
             datasets.setdefault(", and ".join(edges), []).append(dataset)

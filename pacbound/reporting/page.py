@@ -59,8 +59,11 @@ def _sweep_page(folder: Path) -> Path:
         "messages at once, and where several priors were tried, each message pays for naming its own."
     )
     drawn = (figures.against_dim(peers, best), figures.heat_map(peers, best), figures.trade_off(certificate, peers))
+    notices = grids.edge_notices(sweep)
+    if missing := len(sweep.points) - len(sweep.done):
+        notices.append(f"{missing} of {len(sweep.points)} points failed or have not run. The last section lists them.")
     sections = [
-        Section("", [*_headline(certificate), *map(Notice, grids.edge_notices(sweep))]),
+        Section("", [*_headline(certificate), *map(Notice, notices)]),
         Section("Across datasets", _across_datasets(sweep)),
         Section("The sweep", [*[picked] * (len(peers) > 1), _figures(drawn)]),
         *_details(certificate, sweep.best_file(best.options.dataset), []),

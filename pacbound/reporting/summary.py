@@ -139,8 +139,8 @@ class Sweep(Record, extra="ignore"):
 
 
 def lowest(points: Iterable[Point]) -> Point:
-    """Ties go by name, so that the order in which points finished plays no part."""
-    return min(points, key=lambda point: (point.bound, point.name))
+    """Ties go to the smaller point and then by name, so that the order in which points finished plays no part."""
+    return min(points, key=lambda point: (point.bound, point.dim, point.levels, point.name))
 
 
 def grouped(points: Iterable[Point], axis: str) -> dict[Any, list[Point]]:

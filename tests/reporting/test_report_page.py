@@ -92,6 +92,10 @@ def test_an_edge_is_noticed_only_where_the_grid_can_grow(best, edges):
     assert grids.edge_notices(Sweep(points=points)) == expected
 
 
+def test_an_axis_on_which_the_bound_is_flat_has_no_edge():
+    assert grids.edge_notices(Sweep(points=[done(0.1, dim=10, levels=n) for n in (5, 7)])) == []
+
+
 def test_every_point_has_a_cell_of_its_own():
     quantizers = [{"quantizer": "kmeans", "levels": 3}, {"quantizer": "uniform", "levels": 3}, {"quantizer": "lattice"}]
     points = [done(0.1, prior, dim=d, **each) for d in (100, 20) for prior in (0, 1) for each in quantizers]
