@@ -1,5 +1,7 @@
 """The pacbound command."""
 
+import ctypes
+import platform
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -38,7 +40,16 @@ def root(
     """Prove how well a neural network generalizes, with no test set."""
 
 
+def _keep_freed_memory() -> None:
+    """By default glibc hands each batch's tensors back to the kernel, and faulting them in again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
 def main() -> None:
+    _keep_freed_memory()
     try:
         app(prog_name="pacbound")
     except (PacboundError, OSError, MemoryError) as error:

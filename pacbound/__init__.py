@@ -7,33 +7,58 @@ from pacbound.api import compute, load, verify
 from pacbound.errors import InputError, PacboundError
 
 if TYPE_CHECKING:
+    from pacbound.analysis.api import analyze, compress_filters
     from pacbound.certified import Certified
     from pacbound.core.certificate import Certificate
     from pacbound.estimator import CertifiedClassifier
+    from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
+    from pacbound.models.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
+    from pacbound.models.filters import CompressedConv2d, compress_conv2d
+    from pacbound.reporting.page import report
+    from pacbound.runs.sweep import sweep
     from pacbound.verifier import Verdict
 
 __all__ = [
+    "RIM",
     "Certificate",
     "Certified",
     "CertifiedClassifier",
+    "CompressedConv2d",
+    "DiscreteBottleneck",
+    "DiscreteMessagePassing",
+    "DiscreteTransformerLayer",
     "InputError",
     "PacboundError",
+    "Traffic",
     "Verdict",
+    "analyze",
+    "compress_conv2d",
+    "compress_filters",
     "compute",
     "load",
+    "report",
+    "sweep",
     "verify",
 ]
 
-# These import torch, which takes a second that `pacbound --help` should not wait for.
+# Imported on first use: torch takes a second that `pacbound --help` should not wait for, and `verify` loads no
+# training code.
 _ON_DEMAND = {
-    "Certificate": "pacbound.core.certificate",
-    "Certified": "pacbound.certified",
-    "CertifiedClassifier": "pacbound.estimator",
-    "Verdict": "pacbound.verifier",
+    "analysis.api": ("analyze", "compress_filters"),
+    "certified": ("Certified",),
+    "core.certificate": ("Certificate",),
+    "estimator": ("CertifiedClassifier",),
+    "models.bottleneck": ("DiscreteBottleneck", "Traffic"),
+    "models.communication": ("RIM", "DiscreteMessagePassing", "DiscreteTransformerLayer"),
+    "models.filters": ("CompressedConv2d", "compress_conv2d"),
+    "reporting.page": ("report",),
+    "runs.sweep": ("sweep",),
+    "verifier": ("Verdict",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'pacbound' has no attribute {name!r}")
-    return getattr(importlib.import_module(_ON_DEMAND[name]), name)
+    for module, names in _ON_DEMAND.items():
+        if name in names:
+            return getattr(importlib.import_module(f"pacbound.{module}"), name)
+    raise AttributeError(f"module 'pacbound' has no attribute {name!r}")

@@ -7,6 +7,7 @@ from pacbound import search
 from pacbound.core.certificate import Certificate
 from pacbound.core.message import NOTHING, Spec, encode
 from pacbound.settings import Settings
+from pacbound.training import cells
 from pacbound.training.coordinates import train_in_subspace
 from pacbound.training.quantizers import train_quantized
 from pacbound.training.workbench import Workbench
@@ -18,8 +19,6 @@ def compute(bench: Workbench, settings: Settings) -> Certificate:
     began = time.perf_counter()
     candidates = [_unchanged(bench, settings)] if bench.prior.complete else []
     if settings.bottleneck:
-        from pacbound.training import cells
-
         message = cells.table_message(bench, settings)
         candidates.append(certify(message, bench.task, bench.prior, settings.delta, bench.features))
     elif bench.prior.trainable:

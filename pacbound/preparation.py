@@ -11,16 +11,14 @@ from pacbound.core.certificate import DatasetInfo
 from pacbound.data.loading import load_task
 from pacbound.data.task import Task
 from pacbound.errors import InputError
-from pacbound.models import hub, ordinary, priors, user
+from pacbound.models import hub, priors, user
 from pacbound.models.network import Prior
 from pacbound.models.weights import load_into, read_weights, weights_of
 from pacbound.progress import log
 from pacbound.settings import Settings, flag
-from pacbound.training import distributed, leaks
+from pacbound.training import cells, distributed, leaks, split
 from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.effort import EFFORTS
 from pacbound.training.feature_store import StoredFeatures
-from pacbound.training.ordinary import mirror_is_harmless, train_weights
 from pacbound.training.workbench import Workbench
 
 # Images from files are read at this size for a pretrained network, whatever its resolution.
@@ -89,11 +87,9 @@ def open_task(settings: Settings) -> Task:
 def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> Workbench:
     device = distributed.join(evaluation.choose_device(settings.device))
     if settings.bottleneck:
-        from pacbound.training import cells
-
         prior = cells.train_prior(task, settings, device, checkpoints)
     elif task.prior is not None:
-        prior = _train_prior(task, settings, device, checkpoints)
+        prior = split.train_prior(task, settings, device, checkpoints)
     elif is_transfer(settings):
         prior = _pretrained_prior(task.info, settings)
     elif settings.model is None or priors.is_built_in(settings.model):
@@ -125,23 +121,6 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
         return priors.from_weights(settings.model, data, read_weights(settings.prior_weights), source, tune)
     weights = weights_of(user.instantiate(settings.model, data))
     return replace(priors.from_weights(settings.model, data, weights, source, tune), weights=weights)
-
-
-def _train_prior(task: Task, settings: Settings, device: torch.device, checkpoints: Checkpoints) -> Prior:
-    """Of the task, only the prior split and the schema that was fitted on it are used."""
-    split, data, seed = task.prior, task.info, settings.seed
-    assert split is not None
-    model = settings.model or ("cnn" if len(data.input_shape) == 3 else "mlp")
-    if priors.is_built_in(model):
-        network = ordinary.for_prior_split(model, data, seed)
-    else:
-        network = priors.blank(user.instantiate(model, data), data, seed)
-    logits, epochs = user.with_logits(network, data), settings.prior_epochs or EFFORTS[settings.effort].prior_epochs
-    with user.users_code("Training the prior"):
-        mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)
-        train_weights(logits, split, epochs, seed, device, checkpoints, mirror=mirror)
-    weights = weights_of(network)
-    return replace(priors.from_split(model, data, weights, mirror, settings.tune or "head"), weights=weights)
 
 
 def _soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pacbound.core.certificate import Certificate, DatasetInfo
 from pacbound.errors import InputError
-from pacbound.models import hub, priors
+from pacbound.models import cells, hub, priors
 from pacbound.models.network import Prior
 from pacbound.models.weights import Weights, read_weights, stored_name
 
@@ -40,8 +40,6 @@ def reopen_prior(
     elif not data.options.get("prior_fraction"):
         raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
     elif "bottleneck" in info.options:
-        from pacbound.models import cells
-
         weights = _weights(info.weights_sha256, prior_weights, folder)
         prior = replace(cells.open_prior(model, data, weights, info.options), weights=weights)
     else:

@@ -19,7 +19,7 @@ from pacbound.training.checkpoints import digest
 from pacbound.training.coordinates import train_in_subspace
 from pacbound.training.effort import EFFORTS
 from pacbound.training.optimizers import FULL_CURVATURE
-from pacbound.training.quantizers import DEFAULT_LEVELS, train_quantized
+from pacbound.training.quantizers import DEFAULT_LEVELS, lattice_step, train_quantized
 from pacbound.training.workbench import Workbench
 
 _PILOT_EXAMPLES = 8000
@@ -55,12 +55,11 @@ class _Search:
             trial = settings.but(quantizer="lattice", levels=None, epochs=None, quant_epochs=None)
             settings = settings.but(model_options=self._best_options(trial, lambda s: score(pilot, s)).model_options)
         axes = [self._dim_axis(1.3)] if self.given.dim is None else []
-        axes += self._quantizer_axes(settings)
         if self.given.rate_weight is None:
             axes.append(lambda s, sign: s.but(rate_weight=round((s.rate_weight or 1) * 1.35**sign, 2)))
-        for _ in range(min(moves, 2)):
-            for axis in axes:
-                settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
+        # The quantizer comes last, since until then its step follows the other two by itself.
+        for axis in 2 * axes + self._quantizer_axes(settings):
+            settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
         return settings
 
     def _best_network(self, settings: Settings) -> Settings:
@@ -81,7 +80,7 @@ class _Search:
         if self.given.dim is None:
             settings = _climb(settings, self._dim_axis(1.5), moves, forecast)
         for axis in self._quantizer_axes(settings):
-            settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
+            settings = _climb(settings, axis, moves // 4, lambda s: score(self.bench, s))
         return settings
 
     def _open_options(self) -> list[str]:
@@ -122,7 +121,9 @@ class _Search:
             return [more] if self.given.levels is None else []
 
         def coarser(settings: Settings, sign: int) -> Settings:
-            return settings.but(step=round((settings.step or self.bench.problem(settings).step) * 1.15**sign, 2))
+            problem = self.bench.problem(settings)
+            trained = train_in_subspace(problem, settings, self.bench.checkpoints)
+            return settings.but(step=round(lattice_step(problem, trained, settings) * 1.09**sign, 3))
 
         return [coarser] if self.given.step is None else []
 

@@ -13,7 +13,7 @@ from pacbound.core.message import Spec
 from pacbound.errors import InputError
 from pacbound.models import audit, ordinary, priors, user
 from pacbound.models.bottleneck import DiscreteBottleneck
-from pacbound.models.communication import RIM
+from pacbound.models.communication import makes_hard_choices
 from pacbound.models.network import Network, Prior
 from pacbound.models.weights import Weights, load_into, weights_sha256
 
@@ -97,8 +97,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
         options={"bottleneck": [levels, groups]},
     )
     encoder = user.with_logits(network, data).eval()
-    # Near-ties are not seen in a stem, whose output is cached.
-    chooses = any(isinstance(layer, DiscreteBottleneck | RIM) for layer in network.modules())
+    chooses = makes_hard_choices(network)
 
     def build(spec: Spec) -> Network:
         if spec.dim and (spec.projector, spec.dim) != ("identity", levels**groups):
@@ -115,5 +114,5 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
         complete=True,
         info=info,
         weights=weights,
-        assumptions=(_FITTED,) if built_in else (priors._ARCHITECTURE, _FITTED),
+        assumptions=(_FITTED,) if built_in else (priors.ARCHITECTURE, _FITTED),
     )

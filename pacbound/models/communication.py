@@ -129,3 +129,8 @@ class DiscreteMessagePassing(nn.Module):
         messages = self.bottleneck(self.message(torch.cat([nodes[:, senders], nodes[:, receivers]], dim=-1)))
         received = messages.new_zeros(*nodes.shape[:2], messages.shape[-1]).index_add(1, receivers, messages)
         return nodes + self.update(torch.cat([nodes, received], dim=-1))
+
+
+def makes_hard_choices(network: nn.Module) -> bool:
+    """Such a network cannot be a stem, since near-ties are not seen in output that is cached."""
+    return any(isinstance(layer, DiscreteBottleneck | RIM) for layer in network.modules())

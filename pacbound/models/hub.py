@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.core.certificate import DatasetInfo
+from pacbound.core.kernels import with_fast_linears
 from pacbound.errors import InputError, require
 from pacbound.models.user import users_code
 from pacbound.models.weights import weights_of, weights_sha256
@@ -144,7 +145,7 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
         raise InputError(
             f"{name} has no weights for {min(missing)}." + " It is not a classifier: use --tune head." * classifier
         )
-    model = model.float().eval()
+    model = with_fast_linears(model.float().eval())
     digest = hashlib.sha256()
     for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
         with path.open("rb") as file:
@@ -180,6 +181,7 @@ def _side(size: int | dict[str, int]) -> int:
 def _from_timm(name: str, classifier: bool) -> HubModel:
     timm = require("timm", "timm")
     model = timm.create_model(name.removeprefix("timm:"), pretrained=True, num_classes=None if classifier else 0).eval()
+    with_fast_linears(model)
     config = timm.data.resolve_model_data_config(model)
     side, mode = config["input_size"][-1], "bicubic" if config["interpolation"] == "bicubic" else "bilinear"
     return HubModel(

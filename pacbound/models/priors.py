@@ -14,6 +14,7 @@ from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import MODELS, Spec
 from pacbound.errors import InputError
 from pacbound.models import audit, hub, ordinary, user
+from pacbound.models.communication import makes_hard_choices
 from pacbound.models.initial import initialise
 from pacbound.models.network import Head, Network, Prior
 from pacbound.models.weights import Weights, load_into, weights_sha256
@@ -21,9 +22,10 @@ from pacbound.progress import log
 
 # The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
 TUNES = ("head", "all", "norm")
+_TUNING_GAIN = 0.1
 BUILT_IN = tuple(name for name in MODELS if name != "declared")
 
-_ARCHITECTURE = "The model's architecture was chosen without seeing the certified examples."
+ARCHITECTURE = "The model's architecture was chosen without seeing the certified examples."
 _PRETRAINED = "The pretrained weights never saw the certified examples. They are said to come from: {source}."
 _SPLIT = "The prior's weights were trained on the prior split alone."
 
@@ -49,7 +51,7 @@ def from_scratch(model: Any, data: DatasetInfo) -> Prior:
         build=build,
         options={"tune": TUNES.index("all"), "kept": 0, "resolution": 0},
         info=PriorInfo(model_sha256=audit.fingerprint(network, user.probe(data))),
-        assumptions=(_ARCHITECTURE,),
+        assumptions=(ARCHITECTURE,),
     )
 
 
@@ -90,7 +92,7 @@ def _with_weights(
     name, assumptions = model, [_PRETRAINED.format(source=info.pretrained_on) if transfer else _SPLIT]
     if not is_built_in(model):
         name = user.display_name(model)
-        assumptions.insert(0, _ARCHITECTURE)
+        assumptions.insert(0, ARCHITECTURE)
         info = info.model_copy(update={"model_sha256": audit.fingerprint(network, user.probe(data))})
     mirrored: Callable[[nn.Module], nn.Module] = ordinary.Mirrored if info.options.get("mirror") else lambda same: same
     whole = None
@@ -109,8 +111,12 @@ def _with_weights(
             body = user.Logits(
                 copy.deepcopy(network.get_submodule(last)).requires_grad_(), getattr(whole, "columns", None)
             )
-            return Network(body, stem)
-        return _tuned(spec, data, lambda: stem, whole)
+            built = Network(_gently(body), stem)
+        else:
+            built = _tuned(spec, data, lambda: stem, whole)
+        if built.stem and makes_hard_choices(stem):
+            return Network(nn.Sequential(copy.deepcopy(stem).cpu().requires_grad_(False), built.body))
+        return built
 
     return _pretrained(name, build, info, tuple(assumptions), whole is not None, tune, resolution=0)
 
@@ -132,7 +138,7 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
         return _tuned(spec, data, lambda: stem_at(side), whole)
 
     info = PriorInfo(weights_sha256=model.sha256, pretrained_on=source, options={"classifier": tune == "none"})
-    assumptions = (_ARCHITECTURE, _PRETRAINED.format(source=source))
+    assumptions = (ARCHITECTURE, _PRETRAINED.format(source=source))
     return _pretrained(name, build, info, assumptions, whole is not None, tune, resolution)
 
 
@@ -192,7 +198,15 @@ def _tuned(spec: Spec, data: DatasetInfo, stem: Callable[[], nn.Module], whole: 
         free = _tune(spec) == "all" or "Norm" in type(layer).__name__ or isinstance(layer, Head) or layer is last
         for parameter in layer.parameters(recurse=False):
             parameter.requires_grad_(free)
-    return Network(body)
+    return Network(_gently(body))
+
+
+def _gently(body: nn.Module) -> nn.Module:
+    """Trained weights should move by much less than their own size."""
+    for layer in body.modules():
+        if not isinstance(layer, Head):
+            layer.subspace_gain = _TUNING_GAIN  # type: ignore[assignment]
+    return body
 
 
 def _last_linear(network: nn.Module, data: DatasetInfo) -> str | None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pacbound.core import evaluation
+from pacbound.core import evaluation, kernels
 from pacbound.core.seeds import Stream
 from pacbound.models import images
 from pacbound.models.synthetic import synthetic_images
@@ -59,7 +59,7 @@ class WaveletMaps(nn.Module):
         return images.compress(torch.cat([maps for _, maps in self.groups(x)], dim=1), 0.5, 1e-4)
 
     def _pool(self, maps: Tensor) -> Tensor:
-        return functional.linear(maps.flatten(2), self.pool_fine if maps.shape[-1] == self.side else self.pool_coarse)
+        return kernels.linear(maps.flatten(2), self.pool_fine if maps.shape[-1] == self.side else self.pool_coarse)
 
     def _both_signs(self, maps: Tensor) -> Tensor:
         return torch.cat([self._pool(maps.clamp(min=0)), -self._pool(maps.clamp(max=0))], dim=1)
@@ -97,7 +97,7 @@ class Scattering(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.rows @ x @ self.columns.T if self.resize else x
-        return (self.maps(self.upright(x)).flatten(1) - self.centre) @ self.directions
+        return kernels.linear(self.maps(self.upright(x)).flatten(1) - self.centre, self.directions)
 
 
 scattering = functools.lru_cache(maxsize=12)(Scattering)
@@ -141,7 +141,7 @@ def _calibration(channels: int, side: int, size: int, mirror: int) -> tuple[Tens
         directions = features.T @ _orthonormal(gram @ _orthonormal(gram @ start))
         directions = _orthonormal(directions)
         directions = directions.lerp(directions[partners], MIRRORS[mirror]) * gains[:, None]
-        return centre.float(), (directions / (gram.trace() / len(gram)).sqrt()).float()
+        return centre.float(), (directions.T / (gram.trace() / len(gram)).sqrt()).float().contiguous()
 
 
 def _orthonormal(matrix: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """A bottleneck fitted on the prior split, and the message that corrects its table on the certified examples."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +9,7 @@ from torch import nn
 from pacbound.core import bounds, evaluation
 from pacbound.core.message import Grid, Quantized, Spec, encode
 from pacbound.data.task import UNKNOWN, Examples, Task
-from pacbound.models import ordinary, priors, user
+from pacbound.models import user
 from pacbound.models.bottleneck import Traffic
 from pacbound.models.cells import CellTable, checked_size, open_prior, saved_form
 from pacbound.models.initial import initialise
@@ -21,8 +20,8 @@ from pacbound.progress import log
 from pacbound.settings import MAX_LEVELS, Settings, flag
 from pacbound.training import distributed
 from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.effort import EFFORTS
-from pacbound.training.ordinary import mirror_is_harmless, train_weights
+from pacbound.training.ordinary import train_weights
+from pacbound.training.split import train_network
 from pacbound.training.workbench import Workbench
 
 # Dead codes are revived between rounds.
@@ -42,7 +41,7 @@ def train_prior(task: Task, settings: Settings, device: torch.device, checkpoint
         log.warning(f"With --bottleneck the message is a table, which makes no use of {', '.join(unused)}.")
     split, data = task.prior, task.info
     assert split is not None
-    model, network = _train_network(task, settings, device, checkpoints)
+    model, network, _ = train_network(task, settings, device, checkpoints)
     logits = evaluation.run(user.with_logits(network, data).to(device), split.x, device, "Computing features")
     table = CellTable(len(data.classes), levels, groups)
     _fit(table, Examples(distributed.from_leader(lambda: logits), split.y), settings.seed, device, checkpoints)
@@ -71,23 +70,6 @@ def table_message(bench: Workbench, settings: Settings) -> str:
         errors = n - right - int(gains[gains >= least].sum())
         candidates.append((bounds.catoni(errors, n, bounds.complexity(len(message), settings.delta)), message))
     return distributed.from_leader(lambda: min(candidates)[1])
-
-
-def _train_network(
-    task: Task, settings: Settings, device: torch.device, checkpoints: Checkpoints
-) -> tuple[Any, nn.Module]:
-    split, data, seed = task.prior, task.info, settings.seed
-    assert split is not None
-    model = settings.model or ("cnn" if len(data.input_shape) == 3 else "mlp")
-    if priors.is_built_in(model):
-        network = ordinary.for_prior_split(model, data, seed)
-    else:
-        network = priors.blank(user.instantiate(model, data), data, seed)
-    logits, epochs = user.with_logits(network, data), settings.prior_epochs or EFFORTS[settings.effort].prior_epochs
-    with user.users_code("Training the prior"):
-        mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)
-        train_weights(logits, split, epochs, seed, device, checkpoints, mirror=mirror)
-    return model, network
 
 
 def _fit(table: CellTable, split: Examples, seed: int, device: torch.device, checkpoints: Checkpoints) -> None:

@@ -1,6 +1,5 @@
 """A codebook of L values, trained together with the coordinates under straight-through gradients."""
 
-
 import numpy as np
 import torch
 from torch import Tensor

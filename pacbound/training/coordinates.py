@@ -19,14 +19,18 @@ from pacbound.training.problem import Price, Problem
 DEFAULT_LR = 0.1
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.5
+# Added to the mean square of z, so that zero is not a trap.
+_FLOOR = 0.05
 
 
 @dataclass(frozen=True)
 class Trained:
     z: Tensor
+    # The weight of |z|^2 / 2 that the rate term comes to at z.
+    decay: float
     key: str
-    # What rounding needs to know of the curvature: a head's weight decay, or a network's optimizer.
-    state: dict[str, Any] = field(default_factory=dict)
+    # A network's optimizer, which has measured the curvature.
+    optimizer: dict[str, Any] = field(default_factory=dict)
 
 
 def train_in_subspace(problem: Problem, settings: Settings, checkpoints: Checkpoints) -> Trained:
@@ -37,27 +41,30 @@ def train_in_subspace(problem: Problem, settings: Settings, checkpoints: Checkpo
     )
     key = digest(problem.key, rate_weight(settings), schedule)
     z = torch.zeros(problem.dim, device=problem.device, requires_grad=True)
-    optimizer, power = Preconditioned(z, schedule.lr), torch.zeros((), device=problem.device)
+    optimizer, ramp = Preconditioned(z, schedule.lr), torch.zeros((), device=problem.device)
+    # At first the loss is cross-entropy and bits are free. Otherwise training could give up on a whole class, or
+    # find that saying nothing is cheapest.
     goal = replace(
-        network_goal(problem, z, optimizer, settings),
-        # From cross-entropy at first: a loss that gives up on hopeless examples could give up on a whole class.
-        losses=lambda x, targets: problem.losses(z, x, targets, power),
-        before_step=lambda done: power.fill_(0.01 + problem.power * min(1, 2 * done)),
+        network_goal(problem, z, optimizer, settings, ramp),
+        before_step=lambda done: ramp.fill_(min(1, 0.02 + 2 * done)),
     )
     descend(goal, problem.batches, schedule, checkpoints, key, f"Training {problem.dim:,} coordinates")
-    return Trained(z.detach().cpu(), key, optimizer.state_dict())
+    decay = _RATE * float(goal.state[0]) / (float(z.detach().square().mean()) + _FLOOR)
+    return Trained(z.detach().cpu(), max(decay, 1e-9), key, optimizer.state_dict())
 
 
-def network_goal(problem: Problem, z: Tensor, optimizer: Optimizer, settings: Settings) -> Goal:
+def network_goal(
+    problem: Problem, z: Tensor, optimizer: Optimizer, settings: Settings, ramp: Tensor | float = 1
+) -> Goal:
     price = Price(problem, rate_weight(settings))
 
     def rate() -> Tensor:
-        # An adaptive code's length grows with the logarithm of |z|^2. The floor keeps zero from being a trap.
-        return _RATE * price.value * problem.dim / 2 * (z.square().mean() + 0.05).log()
+        # An adaptive code's length grows with the logarithm of |z|^2.
+        return price.value * ramp * (_RATE * problem.dim / 2) * (z.square().mean() + _FLOOR).log()
 
     return Goal(
         [z],
-        lambda x, targets: problem.losses(z, x, targets),
+        lambda x, targets: problem.losses(z, x, targets, ramp),
         penalty=rate,
         after_epoch=price.update,
         state=[price.value],
@@ -78,4 +85,4 @@ def _train_head(problem: HeadProblem, settings: Settings, checkpoints: Checkpoin
         if not z.isfinite().all():
             raise DivergedError("Training diverged: its values are not finite. Look for huge values in the data.")
         checkpoints.save(key, saved := {"z": z, "decay": decay})
-    return Trained(saved["z"], key, {"decay": saved["decay"]})
+    return Trained(saved["z"], saved["decay"], key)

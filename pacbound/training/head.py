@@ -24,7 +24,6 @@ class HeadProblem(Problem):
     """`x` holds the features already multiplied by the projector's right factor."""
 
     power = 0.7
-    step = 3.3
     _metric: tuple[Tensor, lattice.Metric] | None = None
 
     @property

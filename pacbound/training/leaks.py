@@ -15,7 +15,6 @@ from pacbound.core.seeds import Stream
 from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models.classifier import Classifier, Features
-from pacbound.models.network import Prior
 from pacbound.training.workbench import Workbench
 
 WAY_OUT = (
@@ -62,15 +61,17 @@ def check_against_test_data(bench: Workbench) -> Literal["passed", "not run"]:
     if prior.complete and prior.build:
         whole = Classifier(None, prior.build(Spec()).body)
         _compare(*(bench.features.predict(whole, part.x).wrong(part.y) for part in (task.train, task.test)))
-    if prior.trainable:
-        _compare(*_probe_errors(task, prior, bench.features))
+    stem = prior.build(Spec(dim=1, options=prior.options | {"tune": 0, "kept": 0})).stem if prior.build else None
+    if prior.trainable and stem:
+        _compare(*_probe_errors(task, stem, bench.features))
+    elif not prior.complete:
+        return "not run"
     return "passed"
 
 
-def _probe_errors(task: Task, prior: Prior, features: Features) -> tuple[np.ndarray, np.ndarray]:
+def _probe_errors(task: Task, stem: torch.nn.Module, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Errors of a least-squares head on training examples that it was not fitted to, and on the test examples."""
-    assert prior.build and task.test
-    stem = prior.build(Spec(dim=1, options=prior.options | {"tune": 0, "kept": 0})).stem
+    assert task.test
     x, test_x = (features.of(stem, part.x) for part in (task.train, task.test))
     order = Stream(0, "leak probe").permutation(len(x))
     fitted, held = np.split(order, [min(_PROBE_EXAMPLES, len(x) // 2)])

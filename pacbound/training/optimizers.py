@@ -85,7 +85,7 @@ class Preconditioned:
         self._recent = z.new_zeros(self._HELD, self.blocks, self.width)
         self._slot = torch.zeros(1, dtype=torch.int64, device=z.device)
         self._momentum, self._power, self._rate = z.new_zeros(self.blocks, self.width), z.new_zeros(()), z.new_zeros(())
-        self._seen = self._pending = 0
+        self._seen, self._pending, self.stale = 0, 0, False
 
     def in_blocks(self, vector: Tensor) -> Tensor:
         return functional.pad(vector, (0, self.blocks * self.width - len(vector))).view(self.width, self.blocks).T
@@ -101,8 +101,9 @@ class Preconditioned:
         if self._pending == self._HELD or self._seen in (4, 12, 28, 60):
             self.absorb()
             # Inverting costs width^3, so a wide block is inverted less often once the estimate has settled.
-            if self._seen < 4 * self._HELD or self._seen // self._HELD % math.ceil(self.width / 1200) == 0:
-                self.invert()
+            self.stale |= self._seen < 4 * self._HELD or self._seen // self._HELD % math.ceil(self.width / 1200) == 0
+        if self.stale:
+            self._invert()
         self._seen += 1
         self._pending += 1
 
@@ -115,15 +116,15 @@ class Preconditioned:
             self._pending = 0
             self._slot.zero_()
 
-    def metric(self, damping: float) -> Tensor:
-        """Upper Cholesky factors of I + curvature / damping among the free places, for a curvature of mean 1."""
-        mean = self.covariance.diagonal(dim1=1, dim2=2).mean().clamp(min=1e-30)
-        matrices = self.covariance[:, : self.free, : self.free] / (mean * damping)
+    def metric(self, scale: float | Tensor) -> Tensor:
+        """Upper Cholesky factors of I + scale * covariance, among the free places."""
+        matrices = self.covariance[:, : self.free, : self.free] * scale
         matrices.diagonal(dim1=1, dim2=2).add_(1)
         return torch.linalg.cholesky_ex(matrices, upper=True).L
 
-    def invert(self) -> None:
-        factors = self.metric(self.DAMPING)
+    def _invert(self) -> None:
+        self.stale = False
+        factors = self.metric(1 / (self.DAMPING * self.covariance.diagonal(dim1=1, dim2=2).mean() + 1e-30))
         # A diverged run has no factor. It is reported at the end of its epoch.
         factors.diagonal(dim1=1, dim2=2).nan_to_num_(1, 1, 1).clamp_(min=0.5)
         self._inverse.zero_()[:, : self.free, : self.free] = torch.cholesky_inverse(factors, upper=True)
@@ -139,10 +140,11 @@ class Preconditioned:
         self.z.detach().addcmul_(direction, self._rate / (self._power.sqrt() + 1e-20), value=-0.25)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._STATE}
+        """The inverse is not saved. It is formed afresh here as well as after loading, so that the two agree."""
+        self.absorb()
+        self.stale = True
+        return {name: getattr(self, name) for name in ("free", "stale", "covariance", "_momentum", "_power", "_seen")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value.to(self.z.device, copy=True) if isinstance(value, Tensor) else value)
-
-    _STATE = ("free", "covariance", "_inverse", "_recent", "_slot", "_momentum", "_power", "_seen", "_pending")

@@ -21,8 +21,6 @@ class Problem:
     """
 
     power = 0.5
-    # The lattice step that suits a message near its best, in deviations of a coordinate.
-    step = 2.0
 
     def __init__(
         self,
@@ -53,11 +51,11 @@ class Problem:
         bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
         return [float(evaluation.predict(body, self.x, self.device).wrong(self.labels).mean()) for body in bodies]
 
-    def losses(self, z: Tensor, x: Tensor, targets: Tensor, power: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def losses(self, z: Tensor, x: Tensor, targets: Tensor, ramp: Tensor | float = 1) -> tuple[Tensor, Tensor]:
         """Each example's loss, and whether it is an error."""
         logits = self.logits(z, x)
         labels = targets.argmax(dim=1) if targets.is_floating_point() else targets
-        return objective.surrogate(logits, targets, self.power if power is None else power), logits.argmax(1) != labels
+        return objective.surrogate(logits, targets, self.power * ramp), logits.argmax(1) != labels
 
     def price(self, error: float, loss: float) -> float:
         return objective.price_of_a_nat(error, loss, self.dim, self.n, self.delta)

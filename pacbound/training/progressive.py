@@ -7,7 +7,6 @@ its error as the curvature predicts, and then trained to cancel the rest.
 import math
 
 import torch
-from torch import Tensor
 
 from pacbound.core.message import Quantized
 from pacbound.settings import Settings
@@ -20,36 +19,40 @@ from pacbound.training.problem import Problem
 
 _ROUNDS = 20
 _WIDTH = 64
-_DAMPING = 0.03
 
 
-class _Rounding(Preconditioned):
-    def __init__(self, z: Tensor, lr: float, step: float) -> None:
-        super().__init__(z, lr)
-        self._step = step
+class Rounding(Preconditioned):
+    """Takes over from the optimizer that trained the coordinates."""
+
+    def __init__(self, problem: Problem, trained: Trained, settings: Settings, lr: float = 0) -> None:
+        super().__init__(trained.z.to(problem.device, copy=True).requires_grad_(), lr)
+        self.load_state_dict(trained.optimizer)
+        # The curvature is about the covariance of a batch's gradient times the batch's size. The limit keeps the
+        # factorisation within float32 when bits are free.
+        ceiling = 1e4 / (float(self.covariance.diagonal(dim1=1, dim2=2).mean()) + 1e-30)
+        self.scale = min(min(settings.batch_size, len(problem.x)) / trained.decay, ceiling)
+        self.size = 1.0
 
     def prepare(self, index: int, steps: int) -> None:
         # The last round needs no training after it, so the steps are shared among the others.
         rounds, into_round = divmod(index * (_ROUNDS - 1) / steps, 1)
-        if self.round_to(math.ceil(self.width * (1 - (rounds + 1) / _ROUNDS))):
-            self.invert()
+        self.round_to(math.ceil(self.width * (1 - (rounds + 1) / _ROUNDS)))
         self.advance(self.lr * (1 - 0.9 * into_round))
 
-    def round_to(self, free: int) -> bool:
-        """Round until only `free` places of each block are left. Return whether there was any to round."""
+    def round_to(self, free: int) -> None:
+        """Round until only `free` places of each block are left."""
         if free >= self.free:
-            return False
+            return
         self.absorb()
         blocks, part = self.in_blocks(self.z.detach()).cpu().clone(), slice(free, self.free)
-        for z, factor in zip(blocks, self.metric(_DAMPING).cpu(), strict=True):
-            points = lattice.closest_points(z[part] / self._step, factor[part, part], _WIDTH)
-            rounded = torch.from_numpy(points[0]) * self._step
+        for z, factor in zip(blocks, self.metric(self.scale).cpu(), strict=True):
+            points = lattice.closest_points(z[part] / self.size, factor[part, part], _WIDTH)
+            rounded = torch.from_numpy(points[0]) * self.size
             pushed = factor[:free, part] @ (rounded - z[part])
             z[:free] -= torch.linalg.solve_triangular(factor[:free, :free], pushed[:, None], upper=True)[:, 0]
             z[part] = rounded
         self.z.detach().copy_(self.from_blocks(blocks))
-        self.free = free
-        return True
+        self.free, self.stale = free, True
 
 
 def round_progressively(
@@ -61,10 +64,8 @@ def round_progressively(
     saved: Checkpoints,
     key: str,
 ) -> Quantized:
-    exponent, size = lattice.step_size(trained.z, step)
-    z = trained.z.to(problem.device, copy=True).requires_grad_()
-    rounding = _Rounding(z, schedule.lr, size)
-    rounding.load_state_dict(trained.state)
-    descend(network_goal(problem, z, rounding, settings), problem.batches, schedule, saved, key, "Rounding")
+    rounding = Rounding(problem, trained, settings, schedule.lr)
+    exponent, rounding.size = lattice.step_size(trained.z, step)
+    descend(network_goal(problem, rounding.z, rounding, settings), problem.batches, schedule, saved, key, "Rounding")
     rounding.round_to(0)
-    return lattice.on_grid((z.detach().cpu() / size).round().numpy(), exponent)
+    return lattice.on_grid((rounding.z.detach().cpu() / rounding.size).round().numpy(), exponent)

@@ -16,7 +16,7 @@ from pacbound.training.descent import Schedule
 from pacbound.training.effort import EFFORTS, epochs_for
 from pacbound.training.head import HeadProblem
 from pacbound.training.problem import Problem
-from pacbound.training.progressive import round_progressively
+from pacbound.training.progressive import Rounding, round_progressively
 
 DEFAULT_LEVELS = 7
 # The peak learning rate under straight-through gradients, in deviations of a coordinate.
@@ -48,12 +48,26 @@ def train_quantized(problem: Problem, trained: Trained, settings: Settings, chec
     return best
 
 
+def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> float:
+    """Rounding adds about step^2 R_ii^2 / 24 to the objective for each coordinate, with R the metric's factor, and
+    saves ln(step). The best step is therefore in inverse proportion to the R_ii; the constants are measured."""
+    if settings.step:
+        return settings.step
+    if isinstance(problem, HeadProblem):
+        constant, factors = 5.6, [factor for _, factor in problem.metric(trained.z, trained.decay)]
+    else:
+        rounding = Rounding(problem, trained, settings)
+        constant, factors = 3.2, list(rounding.metric(rounding.scale))
+    stiffness = float(torch.cat([factor.diagonal() for factor in factors]).square().mean())
+    return max(round(constant / math.sqrt(stiffness), 2), 0.05)
+
+
 def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
-    step = settings.step or problem.step
+    step = lattice_step(problem, trained, settings)
     if not isinstance(problem, HeadProblem):
         schedule = _schedule(problem, settings, _ROUNDING_PACE * (settings.lr or DEFAULT_LR), share=1.0)
         return _best(problem, [round_progressively(problem, trained, step, schedule, settings, checkpoints, key)])
-    metric, size = problem.metric(trained.z, trained.state["decay"]), lattice.step_size(trained.z, step)[1]
+    metric, size = problem.metric(trained.z, trained.decay), lattice.step_size(trained.z, step)[1]
     points = lattice.nearby_points(trained.z / size, metric, EFFORTS[settings.effort].width, _FINALISTS)
     # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
     return _best(problem, [lattice.on_grid(point, exponent=0) for point in points])
@@ -66,7 +80,7 @@ def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoint
         rounded = train_quantized(problem, trained, settings.but(quantizer="lattice", levels=None), checkpoints)
         z = torch.from_numpy(rounded.quantized.coordinates)
         points.append(
-            z * lattice.step_size(trained.z, settings.step or problem.step)[1]
+            z * lattice.step_size(trained.z, lattice_step(problem, trained, settings))[1]
             if isinstance(problem, HeadProblem)
             else z
         )
