@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Subject = Annotated[
     Path | None,
-    typer.Argument(help="A certificate. Without one, give --model, --weights and --dataset.", metavar="[REPORT]"),
+    typer.Argument(help="A certificate. Without one, give --model, --weights and --dataset.", metavar="REPORT"),
 ]
 Out = Annotated[Path | None, typer.Option(help="Where to save the result, as JSON.")]
 Weights = Annotated[Path | None, typer.Option(help="Trained weights for --model, in place of a certificate.")]

@@ -101,7 +101,7 @@ def _from_weights(options: SubjectOptions, device: torch.device) -> Subject:
     task = load_task(options, rescale=False)
     network = priors.architecture(model, task.info).eval()
     load_into(network, weights)
-    name = model if priors.is_built_in(model) else user.display_name(model)
+    name = str(model) if priors.is_built_in(model) else user.display_name(model)
     return Subject(name, task, Classifier(None, user.with_logits(network, task.info)), device)
 
 

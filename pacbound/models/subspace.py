@@ -19,6 +19,9 @@ from pacbound.models.filters import CompressedConv2d
 from pacbound.models.filters_network import compressed_layers, with_compressed_updates
 from pacbound.models.network import Head, Network, Prior, fan_in
 
+# Compressed filters must outweigh the random filter under them, with few coordinates.
+_FILTER_GAIN = 6
+
 
 class Subspace(nn.Module):
     """Calling it with coordinates and a batch of the stem's features gives logits."""
@@ -140,7 +143,8 @@ def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float
     if isinstance(owner, CompressedConv2d) and parameter is owner.stored:
         # The same rule for the layer alone, less its factor N / kp and the sqrt(1 + p) by which G G^T / k lengthens.
         entries = math.prod(owner.filter_shape)
-        return (len(parameter) / entries) ** 0.75 / math.sqrt(entries / owner.filter_shape[0] * (1 + owner.p))
+        gain = _FILTER_GAIN * (len(parameter) / entries) ** 0.75
+        return gain / math.sqrt(entries / owner.filter_shape[0] * (1 + owner.p))
     if isinstance(projector, projectors.Bypass) and projector.rest:
         projector = projector.rest
     if isinstance(owner, Head):

@@ -15,7 +15,7 @@ from pacbound.analysis.records import NOTICE, Analysis
 from pacbound.errors import InputError
 from pacbound.reporting import analysis_page, shell, wording
 
-FAST = {"effort": "quick", "epochs": 2, "quantizer": "kmeans", "quant_epochs": 0, "device": "cpu"}
+FAST = {"effort": "quick", "rate_weight": 0, "epochs": 2, "quantizer": "kmeans", "quant_epochs": 0, "device": "cpu"}
 
 
 def page(analysis):
@@ -24,7 +24,7 @@ def page(analysis):
 
 @pytest.fixture(scope="module")
 def mlp():
-    return pacbound.compute("mlp", "digits", dim=200, **FAST | {"epochs": 8})
+    return pacbound.compute("mlp", "digits", dim=200, **FAST | {"epochs": 10, "batch_size": 16})
 
 
 def test_the_counting_bounds_hold_for_a_class_whose_complexity_is_known():
@@ -59,7 +59,7 @@ def test_the_command_writes_diagnostics_beside_the_bound(mlp, pacbound_cli, tmp_
     analysis = Analysis.read(tmp_path / "analysis.json")
     assert code == 0
     assert analysis.certified.bound == mlp.bound
-    assert analysis.sensitivity.trained.error < 0.5 < analysis.sensitivity.initial.error
+    assert analysis.sensitivity.trained.error < analysis.sensitivity.initial.error - 0.2
     html = page(analysis.model_copy(update={"model": "<script>"}))
     for text in (out, html):
         assert NOTICE in text

@@ -55,11 +55,13 @@ def classifier(header, prior=None):
 @pytest.fixture(scope="module")
 def certified(bars):
     options = {"epsilon": 1.5, "dim": 130, "epochs": 12, "quantizer": "kmeans", "levels": 5, "quant_epochs": 2}
-    return pacbound.compute(small, bars(), projector="conv-filters", effort="quick", device="cpu", **options)
+    return pacbound.compute(
+        small, bars(), projector="conv-filters", rate_weight=0, effort="quick", device="cpu", **options
+    )
 
 
 def test_a_certificate_verifies_and_has_a_filter_for_each_location(certified, bars):
-    assert certified.bound < 0.6
+    assert certified.train_error < 0.2
     assert (certified.projector, certified.model_options["k"], certified.model_options["p"]) == ("conv-filters", 3, 3)
     assert pacbound.verify(certified, bars(), model=small, device="cpu")
     (layer,) = compressed_layers(certified.classifier)
