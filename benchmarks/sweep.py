@@ -8,13 +8,12 @@ Each command is a new process with an empty cache. Options that are not listed h
 import argparse
 import itertools
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import measure
 
 
 @dataclass(frozen=True)
@@ -28,22 +27,13 @@ def run(command: str, dims: list[str], levels: list[str], options: list[str]) ->
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
         grid = ["--dim", ",".join(dims), "--levels", ",".join(levels)]
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "pacbound", command, *grid, *options, "--out", str(out)],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | {"PACBOUND_CACHE_DIR": scratch},
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        if process.returncode:
-            sys.exit(f"pacbound {command} failed.")
+        cost = measure.pacbound(command, *grid, *options, "--out", out)
         if command == "sweep" and any(
             point["error"] for point in json.loads((out / "sweep.json").read_text())["points"]
         ):
             sys.exit("A point failed, so the times cannot be compared.")
         bound = json.loads((out / "best.json" if command == "sweep" else out).read_text())["bound"]
-    return Run(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), bound)
+    return Run(cost.seconds, cost.megabytes, bound)
 
 
 def main() -> None:
@@ -56,6 +46,7 @@ def main() -> None:
     parser.add_argument("--levels", default="3,5,7,11")
     parser.add_argument("--epochs")
     parser.add_argument("--quant-epochs")
+    measure.data_dir()
     given, options = parser.parse_known_args()
     for name in ("dataset", "model", "epochs", "quant_epochs"):
         if value := getattr(given, name):

@@ -68,6 +68,9 @@ def analyze(
     noise: Annotated[str | None, _option(AnalysisOptions, "noise", "X", "Relative noise, for smoothness.")] = None,
     probes: Annotated[str | None, _option(AnalysisOptions, "probes", "N", "The size of a Jacobian's sketch.")] = None,
     sign_draws: Annotated[str | None, _option(AnalysisOptions, "sign_draws", "N", "Fits to random signs.")] = None,
+    constants: Annotated[
+        str | None, typer.Option(help="For a discrete bottleneck: constants that you know, as in alpha=1,lipschitz=2.")
+    ] = None,
     seed: Annotated[str | None, _option(AnalysisOptions, "seed", "N", "Fixes the sketches, noise and signs.")] = None,
     weights: Weights = None,
     out: Out = None,
@@ -77,7 +80,7 @@ def analyze(
     """Measure why a network compresses: cushions, smoothness and Rademacher complexity. These certify nothing."""
     options |= {"examples": examples, "zeta": zeta, "gamma": gamma, "noise": noise, "probes": probes, "seed": seed}
     with terminal.working():
-        result = api.analyze(report, weights=weights, sign_draws=sign_draws, out=out, **options)
+        result = api.analyze(report, weights=weights, sign_draws=sign_draws, constants=constants, out=out, **options)
     from pacbound.reporting.analysis_tables import analysis_sections
 
     _show(result, analysis_sections(result), out, as_json)

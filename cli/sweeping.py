@@ -77,7 +77,7 @@ def _show(found: "Sweep", out: Path) -> None:
 
 
 def report(
-    path: Annotated[Path, typer.Argument(help="A sweep's folder, or a certificate.", show_default=False)],
+    path: Annotated[Path, typer.Argument(help="A sweep's folder, a certificate or an analysis.", show_default=False)],
 ) -> None:
     """Draw an offline HTML page, and its figures as PDF."""
     from pacbound.reporting import page

@@ -43,17 +43,14 @@ class _Search:
         levels = given.levels if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
         start = given.but(quantizer=quantizer, levels=levels, model_options=self._first_options())
         start = start.but(dim=given.dim or self._room(start).fit(_first_dim(len(self.bench.task.train))))
+        start = start.but(model_options=self._best_options(start))
         if self._room(start).head:
             return self._best_head(start)
         return self._best_network(start)
 
     def _best_head(self, settings: Settings) -> Settings:
-        """A head trains in a second, so everything is compared on the real bound; only stems are compared on a part."""
+        """A head trains in a second, so everything is compared on the real bound."""
         moves = EFFORTS[self.given.effort].moves
-        if moves and self._open_options():
-            pilot = self.bench.pilot(_PILOT_EXAMPLES)
-            trial = settings.but(quantizer="lattice", levels=None, epochs=None, quant_epochs=None)
-            settings = settings.but(model_options=self._best_options(trial, lambda s: score(pilot, s)).model_options)
         axes = [self._dim_axis(1.3)] if self.given.dim is None else []
         if self.given.rate_weight is None:
             axes.append(lambda s, sign: s.but(rate_weight=round((s.rate_weight or 1) * 1.35**sign, 2)))
@@ -63,7 +60,7 @@ class _Search:
         return settings
 
     def _best_network(self, settings: Settings) -> Settings:
-        """A network is trained in full only once. Its size and options are compared after a short training."""
+        """A network is trained in full only once. Its dimensions are compared after a short training."""
         moves, examples = EFFORTS[self.given.effort].moves, len(self.bench.examples)
         pilot = self.bench.pilot(_PILOT_STEPS * settings.batch_size)
         epochs = min(20, math.ceil(_PILOT_STEPS * settings.batch_size / examples))
@@ -75,29 +72,29 @@ class _Search:
                 error, objective.expected_bits(problem.dim) * 1.2, problem.n, problem.delta
             )
 
-        if moves:
-            settings = self._best_options(settings, forecast)
         if self.given.dim is None:
             settings = _climb(settings, self._dim_axis(1.5), moves, forecast)
         for axis in self._quantizer_axes(settings):
             settings = _climb(settings, axis, moves // 4, lambda s: score(self.bench, s))
         return settings
 
-    def _open_options(self) -> list[str]:
-        names = () if self.bench.prior.build else MODELS[self.given.model]
-        return [name for name in names if name not in self.given.model_options and name != "size"]
-
     def _first_options(self) -> dict[str, int]:
         sized = not self.bench.prior.build and "size" in MODELS[self.given.model]
         return ({"size": int(self.given.effort != "quick")} if sized else {}) | self.given.model_options
 
-    def _best_options(self, settings: Settings, measure: Score) -> Settings:
-        for name in self._open_options():
-            values = range(builtin.OPTION_VALUES[name])
-            settings = min(
-                (settings.but(model_options=settings.model_options | {name: v}) for v in values), key=measure
-            )
-        return settings
+    def _best_options(self, settings: Settings) -> dict[str, int]:
+        """The options say what symmetries the images have, which a head on a part of them shows for any model."""
+        names = () if self.bench.prior.build or settings.effort == "quick" else MODELS[settings.model]
+        chosen, pilot = settings.model_options, self.bench.pilot(_PILOT_EXAMPLES)
+        trial = Settings.of(model="scattering", quantizer="lattice", delta=settings.delta, seed=settings.seed)
+
+        def measure(options: dict[str, int]) -> float:
+            stem = trial.but(model_options={"size": 0} | options)
+            return score(pilot, stem.but(dim=self._room(stem).fit(_first_dim(len(self.bench.task.train)))))
+
+        for name in (name for name in names if name not in chosen):
+            chosen = min((chosen | {name: value} for value in range(builtin.OPTION_VALUES[name])), key=measure)
+        return chosen
 
     def _room(self, settings: Settings) -> Capacity:
         spec = self.bench.spec(settings.but(dim=1))
@@ -162,7 +159,8 @@ def _models(bench: Workbench, settings: Settings) -> Iterable[Any]:
     if len(info.input_shape) == 3:
         # Wavelets look for structure among neighbouring pixels, which not every array has.
         return ["scattering"] if settings.effort == "quick" or settings.model_options else ["scattering", "linear"]
-    return ["linear"] if settings.effort == "quick" else ["linear", "mlp"]
+    heads = ["linear", "additive"] if len(info.input_shape) == 1 else ["linear"]
+    return heads if settings.effort == "quick" else [*heads, "mlp"]
 
 
 def _check(bench: Workbench, settings: Settings) -> None:

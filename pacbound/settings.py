@@ -11,11 +11,11 @@ MAX_DIM = 1_000_000
 MAX_LEVELS = 255
 
 
-def _split_commas(value: object) -> object:
+def split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-def _split_pairs(value: object) -> object:
+def split_pairs(value: object) -> object:
     if not isinstance(value, str):
         return value
     return {name.strip(): number for name, _, number in (pair.partition("=") for pair in value.split(","))}
@@ -61,7 +61,7 @@ class DataOptions(Options):
     data_dir: Path | None = Field(None, description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")
     test_dataset: Any = Field(None, description="Test data in the same form, for information only.")
     label: str | None = Field(None, description="A table's label column: a name, a position from 1, first or last.")
-    classes: Annotated[tuple[str, ...], BeforeValidator(_split_commas)] | None = Field(
+    classes: Annotated[tuple[str, ...], BeforeValidator(split_commas)] | None = Field(
         None, description="The class names, with commas between them, if you know them without looking at the data."
     )
     group: str | None = Field(None, description="A column, such as a patient's ID. One row of each group is certified.")
@@ -79,10 +79,10 @@ class ModelOptions(Options):
 
     model: Any = Field(
         None,
-        description="scattering, linear, mlp, lenet5, cnn, resnet20, rim or transformer; file.py:name or "
+        description="scattering, linear, additive, mlp, lenet5, cnn, resnet20, rim or transformer; file.py:name or "
         "package.module:name; hf:NAME or timm:NAME. Searched if left out.",
     )
-    model_options: Annotated[dict[str, Annotated[int, Field(ge=0)]], BeforeValidator(_split_pairs)] = Field(
+    model_options: Annotated[dict[str, Annotated[int, Field(ge=0)]], BeforeValidator(split_pairs)] = Field(
         {}, description="A built-in model's options, as in mirror=1,upright=0. Searched if left out."
     )
     prior_weights: Path | None = Field(None, description="Pretrained weights for --model.")
@@ -91,7 +91,7 @@ class ModelOptions(Options):
         None, description="What to train in a pretrained network. The default is head."
     )
     resolution: int | None = Field(None, ge=8, le=1024, description="The image size that a pretrained network gets.")
-    bottleneck: Annotated[tuple[int, int], BeforeValidator(_split_commas)] | None = Field(
+    bottleneck: Annotated[tuple[int, int], BeforeValidator(split_commas)] | None = Field(
         None, description="L,G: certify a table over a discrete bottleneck. Needs --prior-fraction."
     )
 

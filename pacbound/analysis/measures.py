@@ -6,11 +6,13 @@ from torch import nn
 
 from pacbound.analysis import cushions, rademacher, theorem
 from pacbound.analysis.chain import Chain
+from pacbound.analysis.discrete_diagnostics import diagnose, has_bottleneck
 from pacbound.analysis.options import AnalysisOptions
 from pacbound.analysis.records import Analysis, NetworkMeasures, Rademacher, Sensitivity
 from pacbound.analysis.subject import Subject
 from pacbound.core import evaluation
 from pacbound.data.task import Examples
+from pacbound.errors import InputError
 from pacbound.settings import MessageOptions
 
 # Smoothness takes 1 / delta draws of noise.
@@ -18,6 +20,14 @@ _SMALLEST_DELTA = 0.01
 
 
 def analyze_network(subject: Subject, options: AnalysisOptions) -> Analysis:
+    if has_bottleneck(subject.classifier):
+        # No Jacobian passes through a bottleneck, so the other measures have no meaning here.
+        delta = (subject.certificate or MessageOptions.of()).delta
+        found = diagnose(subject.classifier.cpu(), subject.task, delta, options.constants)
+        discrete = {**found.model_dump(mode="json"), "rows": [list(row) for row in found.rows()]}
+        return Analysis(**subject.heading(options.examples), discrete=discrete)
+    if options.constants:
+        raise InputError("--constants is for a model with a discrete bottleneck, and this one has none.")
     sample = subject.sample(subject.task.train, options.examples)
     return Analysis(
         **subject.heading(options.examples),

@@ -5,13 +5,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from pacbound.settings import DataOptions
+from pacbound.settings import DataOptions, split_commas, split_pairs
 
 
 def _several(value: object) -> object:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int | float) else value
+    return [value] if isinstance(value, int | float) else split_commas(value)
 
 
 class SubjectOptions(DataOptions):
@@ -40,3 +38,4 @@ class AnalysisOptions(SubjectOptions):
     noise: float = Field(0.1, ge=1e-3, le=100)
     probes: int = Field(16, ge=1, le=4096)
     sign_draws: int = Field(3, ge=0, le=1000)
+    constants: Annotated[dict[str, float], BeforeValidator(split_pairs)] = Field({})

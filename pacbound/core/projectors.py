@@ -18,6 +18,11 @@ def ceil_sqrt(value: int) -> int:
     return math.isqrt(value - 1) + 1
 
 
+def taper(count: int) -> np.ndarray:
+    """Rising scales for coordinates. Rounding does the fine ones last, to cancel what the coarse ones left over."""
+    return (np.arange(1, count + 1) / count) ** 0.3
+
+
 def _tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(array, np.float32))
 
@@ -115,8 +120,7 @@ class KronHead(Projector):
     """A Kronecker product aligned with a linear head: weights (classes x features) = C Z^T F^T.
 
     C spans the changes to the logits that do not move all classes alike, which no prediction could notice.
-    F mixes the features at random, or just the leading ones if they are `ordered`. Its columns grow in length,
-    so the first coordinates are fine ones: rounding does those last, to cancel what the others left over.
+    F mixes the features at random, or just the leading ones if they are `ordered`.
     """
 
     def __init__(self, classes: int, features: int, dim: int, stream: Stream, ordered: bool = False) -> None:
@@ -129,7 +133,7 @@ class KronHead(Projector):
         cosines = np.cos(np.pi * np.outer(np.arange(classes) + 0.5, np.arange(1, rows + 1)) / classes)
         self.left = nn.Buffer(_tensor(cosines * math.sqrt(2 / classes)))
         mixed = columns if ordered else features
-        mixing = stream.orthonormal(mixed, columns) * (np.arange(1, columns + 1) / columns) ** 0.3
+        mixing = stream.orthonormal(mixed, columns) * taper(columns)
         self.right = nn.Buffer(_tensor(np.pad(mixing * math.sqrt(mixed / columns), ((0, features - mixed), (0, 0)))))
 
     def matrix(self, z: Tensor) -> Tensor:

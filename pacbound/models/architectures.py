@@ -2,9 +2,11 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pacbound.models import images
 from pacbound.models.network import Standardize
 
 Shape = tuple[int, ...]
@@ -51,20 +53,34 @@ def lenet5(shape: Shape, classes: int) -> nn.Module:
     )
 
 
-def cnn(shape: Shape, classes: int) -> nn.Module:
-    fit, height, width = _fit(shape, 8, 32)
+def cnn(shape: Shape, classes: int) -> nn.Sequential:
+    fit, height, width = _fit(shape, 16, 32)
+    first = 24 if shape[0] == 1 else 32
     return nn.Sequential(
         fit,
+        images.Tones(),
         Standardize(),
-        nn.Conv2d(shape[0], 16, 5, padding=2),
+        nn.Conv2d(shape[0], first, 5, padding=2),
         nn.MaxPool2d(2),
         nn.ReLU(),
-        nn.Conv2d(16, 32, 5, padding=2),
+        nn.Conv2d(first, 32, 3, padding=1),
         nn.MaxPool2d(2),
         nn.ReLU(),
+        nn.Conv2d(32, 48, 3, padding=1),
+        nn.ReLU(),
+        nn.AvgPool2d(3, 2, padding=1),
         nn.Flatten(),
-        nn.Linear(32 * (height // 4) * (width // 4), classes),
+        nn.Linear(48 * math.ceil(height // 4 / 2) * math.ceil(width // 4 / 2), classes),
     )
+
+
+def start_from_wavelets(network: nn.Module) -> None:
+    """`cnn`'s first 24 filters start as wavelets of either sign on the brightness, and its last layer at zero."""
+    first, *_, last = (weight.detach() for weight in network.parameters() if weight.ndim > 1)
+    bank = 1.4 * functional.normalize(images.wavelets(6).flatten(1)).view(-1, 5, 5)
+    first[:24] = 0
+    first[:24, 0] = torch.cat([bank, -bank])
+    last.zero_()
 
 
 class _Residual(nn.Module):

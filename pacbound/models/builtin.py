@@ -7,12 +7,12 @@ from torch import nn
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.message import Spec
 from pacbound.errors import InputError
-from pacbound.models import architectures, scattering, sequence
+from pacbound.models import architectures, images, scattering, sequence
 from pacbound.models.initial import initialise
-from pacbound.models.network import Head, Network, Standardize
+from pacbound.models.network import Head, Hinges, Network, Standardize
 
 # How many values each option has, counting from 0.
-OPTION_VALUES = {"size": len(scattering.SIZES), "mirror": len(scattering.MIRRORS), "upright": 2}
+OPTION_VALUES = {"size": len(scattering.SIZES), "mirror": len(images.MIRRORS), "upright": 2}
 _TRAINED = {
     "mlp": architectures.mlp,
     "lenet5": architectures.lenet5,
@@ -20,7 +20,8 @@ _TRAINED = {
     "resnet20": architectures.resnet20,
     **sequence.MODELS,
 }
-_FOR_ANY_SHAPE = ("linear", "mlp")
+_UPRIGHT = images.Upright()
+_FOR_ANY_SHAPE = ("linear", "additive", "mlp")
 
 
 def build(spec: Spec, data: DatasetInfo) -> Network:
@@ -33,7 +34,17 @@ def build(spec: Spec, data: DatasetInfo) -> Network:
     if spec.model == "linear":
         features = math.prod(shape)
         return Network(Head(features, classes, Standardize(features**-0.5) if len(shape) > 1 else nn.Identity()))
-    return Network(initialise(_TRAINED[spec.model](shape, classes), spec.seed))
+    if spec.model == "additive":
+        numeric = (data.preparation or {}).get("numeric", shape[0])
+        if len(shape) > 1 or not isinstance(numeric, int) or not 0 <= numeric <= shape[0]:
+            raise InputError(f"additive needs a table or rows of numbers, and these inputs have shape {shape}.")
+        return Network(Head(shape[0] + len(Hinges.KNOTS) * numeric, classes, Hinges(numeric)))
+    body = initialise(_TRAINED[spec.model](shape, classes), spec.seed)
+    if spec.model != "cnn":
+        return Network(body)
+    architectures.start_from_wavelets(body)
+    share = images.MIRRORS[spec.options["mirror"]]
+    return Network(images.Mirrored(body, share) if share else body, _UPRIGHT if spec.options["upright"] else None)
 
 
 def _check(spec: Spec, data: DatasetInfo) -> None:

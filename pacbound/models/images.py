@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+# By the `mirror` option: the share of the mirror image.
+MIRRORS = (0.0, 0.3, 0.5)
+
 
 def wavelets(angles: int) -> Tensor:
     """5 x 5 Morlet filters with zero mean: the real parts at each angle, then the imaginary parts."""
@@ -33,15 +36,30 @@ def compress(x: Tensor, power: float, knee: float) -> Tensor:
     return x.sign() * ((x.abs() + knee).pow(power) - knee**power)
 
 
-def opponent(x: Tensor) -> Tensor:
-    """Brightness, then each channel's difference from it (the last follows from the others)."""
-    if x.shape[1] == 1:
-        return x
-    brightness = x.mean(dim=1, keepdim=True)
-    if x.shape[1] == 3:
-        red, green, blue = x.split(1, dim=1)
-        return torch.cat([brightness, red - blue, (red + blue) / 2 - green], dim=1)
-    return torch.cat([brightness, x[:, :-1] - brightness], dim=1)
+class Tones(nn.Module):
+    """Lifts the dark tones, and turns the channels into a brightness followed by differences of colour."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = compress(x, 0.6, 0.01)
+        if x.shape[1] == 1:
+            return x
+        brightness = x.mean(dim=1, keepdim=True)
+        if x.shape[1] == 3:
+            red, green, blue = x.split(1, dim=1)
+            return torch.cat([brightness, red - blue, (red + blue) / 2 - green], dim=1)
+        return torch.cat([brightness, x[:, :-1] - brightness], dim=1)
+
+
+class Mirrored(nn.Module):
+    """Mixes in a share of a network's output for the mirror image."""
+
+    def __init__(self, network: nn.Module, share: float = 0.5) -> None:
+        super().__init__()
+        self.network, self.share = network, share
+
+    def forward(self, x: Tensor) -> Tensor:
+        plain, mirrored = self.network(torch.cat([x, x.flip(-1)])).unflatten(0, (2, -1))
+        return plain.lerp(mirrored, self.share)
 
 
 class Upright(nn.Module):

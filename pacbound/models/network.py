@@ -74,6 +74,21 @@ class Standardize(nn.Module):
         return channels_last(functional.layer_norm(x, x.shape[1:], eps=1e-2) * self.gain)
 
 
+class Hinges(nn.Module):
+    """Adds bends to the first `numeric` features, so that a linear head fits a piecewise-linear curve to each."""
+
+    KNOTS = (-1.0, 0.0, 1.0, 2.0)
+
+    def __init__(self, numeric: int) -> None:
+        super().__init__()
+        self.numeric = numeric
+
+    def forward(self, x: Tensor) -> Tensor:
+        numbers = x[:, : self.numeric]
+        # Each bend opens away from the centre, where it touches the fewest examples.
+        return torch.cat([x, *(((numbers - knot) * math.copysign(1, knot)).relu() for knot in self.KNOTS)], dim=1)
+
+
 def channels_last(x: Tensor) -> Tensor:
     """Convolutions and pooling keep the layout of their input, and are about twice as fast in this one."""
     return x.clone(memory_format=torch.channels_last) if x.ndim == 4 else x

@@ -54,14 +54,3 @@ class _Centre(nn.Module):
 class _Skip(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
         return x + super().forward(x)
-
-
-class Mirrored(nn.Module):
-    """Adds the logits of the mirror image."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (self.network(x) + self.network(x.flip(-1))) / 2

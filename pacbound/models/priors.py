@@ -13,7 +13,7 @@ from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import MODELS, Spec
 from pacbound.errors import InputError
-from pacbound.models import audit, hub, ordinary, user
+from pacbound.models import audit, hub, images, ordinary, user
 from pacbound.models.communication import makes_hard_choices
 from pacbound.models.initial import initialise
 from pacbound.models.network import Head, Network, Prior
@@ -94,7 +94,7 @@ def _with_weights(
         name = user.display_name(model)
         assumptions.insert(0, ARCHITECTURE)
         info = info.model_copy(update={"model_sha256": audit.fingerprint(network, user.probe(data))})
-    mirrored: Callable[[nn.Module], nn.Module] = ordinary.Mirrored if info.options.get("mirror") else lambda same: same
+    mirrored: Callable[[nn.Module], nn.Module] = images.Mirrored if info.options.get("mirror") else lambda same: same
     whole = None
     try:
         whole = mirrored(user.with_logits(network, data)) if complete else None

@@ -14,8 +14,6 @@ from pacbound.models.synthetic import synthetic_images
 
 # By the `size` option: the largest working side, the pooling grid, the synthetic pictures, the features kept.
 SIZES = ((16, 5, 512, 160), (32, 6, 2048, 640))
-# By the `mirror` option: the share of the mirror image's features that is mixed in.
-MIRRORS = (0.0, 0.3, 0.5)
 _MAX_COLOURS = 8
 
 
@@ -25,6 +23,7 @@ class WaveletMaps(nn.Module):
     def __init__(self, side: int, grid: int, second_order: bool) -> None:
         super().__init__()
         self.side, self.grid, self.second_order = side, grid, second_order
+        self.tones = images.Tones()
         self.first, self.second = nn.Buffer(images.wavelets(6)), nn.Buffer(images.wavelets(4))
         self.halve = nn.Buffer(images.resampler(side, side // 2, 0.4))
         fine, coarse = images.resampler(side, grid, 0.55), images.resampler(side // 2, grid, 0.55)
@@ -32,7 +31,7 @@ class WaveletMaps(nn.Module):
 
     def groups(self, x: Tensor) -> list[tuple[float, Tensor]]:
         """Each group's weight, and its maps as (examples, channels, cells)."""
-        x = images.opponent(images.compress(x, 0.6, 0.01))[:, :_MAX_COLOURS]
+        x = self.tones(x)[:, :_MAX_COLOURS]
         grey, colour = x[:, :1], x[:, 1:]
         even, odd = _filter(grey, self.first)
         coarse_even, coarse_odd = _filter(self.halve @ grey @ self.halve.T, self.first)
@@ -135,12 +134,12 @@ def _calibration(channels: int, side: int, size: int, mirror: int) -> tuple[Tens
         maps, gains, partners = _synthetic_maps(channels, side, size)
         centre = maps.mean(dim=0)
         features = (maps - centre) * gains
-        features = features.lerp(features[:, partners], MIRRORS[mirror])
+        features = features.lerp(features[:, partners], images.MIRRORS[mirror])
         gram = features @ features.T
         start = torch.from_numpy(Stream(0, "scattering").normal(SIZES[size][3], len(features)).T)
         directions = features.T @ _orthonormal(gram @ _orthonormal(gram @ start))
         directions = _orthonormal(directions)
-        directions = directions.lerp(directions[partners], MIRRORS[mirror]) * gains[:, None]
+        directions = directions.lerp(directions[partners], images.MIRRORS[mirror]) * gains[:, None]
         return centre.float(), (directions.T / (gram.trace() / len(gram)).sqrt()).float().contiguous()
 
 

@@ -20,7 +20,7 @@ from pacbound.models.filters_network import compressed_layers, with_compressed_u
 from pacbound.models.network import Head, Network, Prior, fan_in
 
 # Compressed filters must outweigh the random filter under them, with few coordinates.
-_FILTER_GAIN = 6
+_FILTER_GAIN = 4
 
 
 class Subspace(nn.Module):
@@ -38,6 +38,9 @@ class Subspace(nn.Module):
             raise InputError("The model has no parameters to train.")
         self.body.requires_grad_(False)
         self.projector = _projector(spec, self.body, self._trained)
+        # A head's projector has its own taper, and a table's entries are whole numbers.
+        exact = isinstance(self.projector, projectors.KronHead | projectors.Identity)
+        self.taper = nn.Buffer(torch.ones(1) if exact else torch.from_numpy(projectors.taper(spec.dim)).float())
         names = {id(self.body.get_parameter(name)): name for name in self._trained}
         # Every place where a trained parameter is registered: tied weights have several.
         self._slots: list[tuple[dict[str, Any], str, str, nn.Parameter | None]] = [
@@ -50,7 +53,9 @@ class Subspace(nn.Module):
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
         with torch.autocast(z.device.type, enabled=False):
-            parts = zip(self._trained.items(), self.projector(z).split(self._sizes), self._scales, strict=True)
+            parts = zip(
+                self._trained.items(), self.projector(z * self.taper).split(self._sizes), self._scales, strict=True
+            )
             return {
                 name: torch.add(self.body.get_parameter(name), part.view(shape), alpha=scale)
                 for (name, shape), part, scale in parts
@@ -143,13 +148,11 @@ def _scale(body: nn.Module, name: str, projector: projectors.Projector) -> float
     if isinstance(owner, CompressedConv2d) and parameter is owner.stored:
         # The same rule for the layer alone, less its factor N / kp and the sqrt(1 + p) by which G G^T / k lengthens.
         entries = math.prod(owner.filter_shape)
-        gain = _FILTER_GAIN * (len(parameter) / entries) ** 0.75
+        gain = _FILTER_GAIN * (len(parameter) / entries) ** 0.5
         return gain / math.sqrt(entries / owner.filter_shape[0] * (1 + owner.p))
     if isinstance(projector, projectors.Bypass) and projector.rest:
         projector = projector.rest
-    if isinstance(owner, Head):
-        return 2 * math.sqrt(projector.size / projector.dim)
-    gain = (projector.size / projector.dim) ** 0.25 * getattr(owner, "subspace_gain", 1.0)
-    if isinstance(owner, nn.Embedding | nn.EmbeddingBag):
+    gain = 2 * math.sqrt(projector.size / projector.dim) * getattr(owner, "subspace_gain", 1.0)
+    if isinstance(owner, Head | nn.Embedding | nn.EmbeddingBag):
         return gain
     return gain / math.sqrt(fan_in(parameter) if parameter.ndim > 1 else 16)

@@ -101,11 +101,10 @@ def rademacher_blocks(rademacher: records.Rademacher) -> list[Block]:
 
 
 def discrete_blocks(discrete: dict[str, Any]) -> list[Block]:
-    rows = [
-        (name.replace("_", " ").capitalize(), number(value) if isinstance(value, float | None) else str(value))
-        for name, value in discrete.items()
-    ]
-    return [Table((), rows)]
+    rows = discrete.get("rows")
+    return (
+        [Table((), [tuple(map(str, row)) for row in rows if isinstance(row, list)])] if isinstance(rows, list) else []
+    )
 
 
 def analysis_sections(result: records.Analysis) -> list[Section]:

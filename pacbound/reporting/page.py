@@ -2,34 +2,39 @@
 
 import itertools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from pacbound.analysis.records import Analysis
 from pacbound.core.certificate import Certificate
 from pacbound.errors import InputError
-from pacbound.reporting import drawing, figures, grids, shell, wording
+from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
 from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, Table, Tiles
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
 
 
 def report(path: str | Path) -> Path:
-    """Draw the page of a sweep's folder or of a certificate, with its figures as PDF, and return where it is.
+    """Draw the page of a sweep's folder, a certificate or an analysis, with its figures as PDF, and return where it is.
 
     A certificate's page goes beside it, under a name that overwrites nothing but an earlier such page.
     """
     path = Path(path).expanduser()
     if path.is_dir():
         return _sweep_page(path)
-    return _sweep_page(path.parent) if path.name == SUMMARY and _is_summary(path) else _certificate_page(path)
+    if _reads(Analysis.read, path):
+        title, lead, sections = analysis_page.page(Analysis.read(path))
+        return _write(path.parent, path.stem, f"{path.stem}-{FIGURES}", title, lead, sections, "analysis")
+    # A certificate may have been saved under the summary's name.
+    summary = path.name == SUMMARY and not _reads(Certificate.read, path)
+    return _sweep_page(path.parent) if summary else _certificate_page(path)
 
 
-def _is_summary(path: Path) -> bool:
-    """A certificate may have been saved under the summary's name."""
+def _reads(read: Callable[[Path], object], path: Path) -> bool:
     try:
-        Certificate.read(path)
+        read(path)
     except InputError:
-        return True
-    return False
+        return False
+    return True
 
 
 def _certificate_page(path: Path) -> Path:
@@ -39,7 +44,9 @@ def _certificate_page(path: Path) -> Path:
         *_details(certificate, path.name, [figures.trade_off(certificate)]),
     ]
     title = f"{certificate.model} on {certificate.dataset.name}"
-    return _write(path.parent, path.stem, f"{path.stem}-{FIGURES}", title, certificate, sections, "certificate")
+    return _write(
+        path.parent, path.stem, f"{path.stem}-{FIGURES}", title, wording.guarantee(certificate), sections, "certificate"
+    )
 
 
 def _sweep_page(folder: Path) -> Path:
@@ -70,18 +77,16 @@ def _sweep_page(folder: Path) -> Path:
         Section("All points", _all_points(sweep)),
     ]
     title = f"Generalization bounds on {certificate.dataset.name}"
-    return _write(folder, Path(PAGE).stem, FIGURES, title, certificate, sections, "sweep")
+    return _write(folder, Path(PAGE).stem, FIGURES, title, wording.guarantee(certificate), sections, "sweep")
 
 
-def _write(
-    folder: Path, stem: str, pdfs: str, title: str, certificate: Certificate, sections: list[Section], kind: str
-) -> Path:
+def _write(folder: Path, stem: str, pdfs: str, title: str, lead: str, sections: list[Section], kind: str) -> Path:
     for suffix in (f"-{number}" * (number > 1) for number in itertools.count(1)):
         page, place = folder / f"{stem}{suffix}.html", folder / f"{pdfs}{suffix}"
         ours = all(_free_for_pdf(place / f"{each.name}.pdf") for each in shell.drawings(sections))
         if ours and not place.is_file() and (not page.exists() or shell.is_page(page, kind)):
             break
-    shell.write(page, title, wording.guarantee(certificate), sections, kind=kind, pdfs=place.name)
+    shell.write(page, title, lead, sections, kind=kind, pdfs=place.name)
     return page
 
 

@@ -4,6 +4,7 @@ import html
 import math
 from decimal import Decimal
 
+from pacbound.analysis.discrete import lemma_one
 from pacbound.core.certificate import Certificate
 
 
@@ -64,6 +65,8 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     ]
     if c.dim:
         rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {c.levels} levels"))
+    if (lemma := lemma_one(c)) is not None:
+        rows.append(("Lemma 1", f"{percent_up(lemma)} (for comparison only)"))
     return rows
 
 

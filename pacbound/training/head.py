@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pacbound.core.projectors import KronHead
-from pacbound.training import lattice, objective
+from pacbound.training import lattice, lbfgs, objective
 from pacbound.training.optimizers import FULL_CURVATURE
 from pacbound.training.problem import Problem
 
@@ -63,29 +63,30 @@ class HeadProblem(Problem):
 
     def _minimise(self, z: Tensor, whitening: Tensor, decay: float, power: float, steps: int) -> tuple[Tensor, float]:
         """L-BFGS in whitened coordinates. `z` is padded to a whole matrix, and its padding is held at zero."""
-        u = torch.linalg.solve(whitening, z.view(len(whitening), -1)).contiguous().requires_grad_()
-        padding = torch.arange(len(z), device=z.device) >= self.dim
-        optimizer = torch.optim.LBFGS([u], max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
-        targets, losses = self.batches.targets, []
+        padding, losses = torch.arange(len(z), device=z.device) >= self.dim, []
 
-        def evaluate() -> Tensor:
-            u.grad = None
-            z = (whitening @ u).flatten()
-            weights = self.projector.matrix(z.masked_fill(padding, 0))
-            held = weights.detach().requires_grad_()
-            loss = z.new_zeros(())
-            for x, chunk in self._chunks(targets, len(weights)):
+        def unwhitened(u: Tensor) -> Tensor:
+            return (whitening @ u.view(len(whitening), -1)).flatten()
+
+        def evaluate(u: Tensor) -> tuple[float, Tensor]:
+            u = u.detach().requires_grad_()
+            z = unwhitened(u)
+            weights, penalty = self.projector.matrix(z.masked_fill(padding, 0)), decay / 2 * z.square().sum()
+            held, loss = weights.detach().requires_grad_(), z.new_zeros(())
+            for x, targets in self._chunks(self.batches.targets, len(weights)):
                 # Examples along the last axis: softmax vectorises over them, not over a few classes.
-                part = objective.surrogate((x @ held.T).T[None], chunk.movedim(0, -1)[None], power).sum() / len(self.x)
+                part = objective.surrogate((x @ held.T).T[None], targets.movedim(0, -1)[None], power).sum() / len(
+                    self.x
+                )
                 part.backward()
                 loss += part.detach()
-            penalty = decay / 2 * z.square().sum()
-            torch.autograd.backward([weights, penalty], [held.grad, None])  # type: ignore[list-item]
             losses.append(float(loss))
-            return loss + penalty.detach()
+            return losses[-1] + float(penalty.detach()), torch.autograd.grad((weights * held.grad).sum() + penalty, u)[
+                0
+            ]
 
-        optimizer.step(evaluate)
-        return (whitening @ u.detach()).flatten().masked_fill(padding, 0), losses[-1]
+        start = torch.linalg.solve(whitening, z.view(len(whitening), -1)).flatten()
+        return unwhitened(lbfgs.minimise(evaluate, start, steps)).masked_fill(padding, 0), losses[-1]
 
     def _chunks(self, targets: Tensor, outputs: int) -> Iterator[tuple[Tensor, Tensor]]:
         size = max(64, _LOGITS // outputs)

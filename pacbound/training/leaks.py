@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from scipy.stats import fisher_exact
 from torch.nn import functional
 
 from pacbound.core.certificate import DatasetInfo
@@ -95,6 +94,8 @@ def _probe_errors(task: Task, stem: torch.nn.Module, features: Features) -> tupl
 
 
 def _compare(train: np.ndarray, test: np.ndarray) -> None:
+    from scipy.stats import fisher_exact
+
     table = [[wrong.sum(), len(wrong) - wrong.sum()] for wrong in (train, test)]
     if fisher_exact(table, alternative="less").pvalue < _SIGNIFICANCE:
         raise InputError(

@@ -57,7 +57,7 @@ def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> floa
         constant, factors = 5.6, [factor for _, factor in problem.metric(trained.z, trained.decay)]
     else:
         rounding = Rounding(problem, trained, settings)
-        constant, factors = 3.2, list(rounding.metric(rounding.scale))
+        constant, factors = 4.0, list(rounding.metric(rounding.scale))
     stiffness = float(torch.cat([factor.diagonal() for factor in factors]).square().mean())
     return max(round(constant / math.sqrt(stiffness), 2), 0.05)
 
