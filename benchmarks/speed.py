@@ -85,9 +85,8 @@ def main() -> None:
     task = load_task(mnist)
     steps = -(-len(task.train) // BATCH)
     plain, ours, float32 = epoch_times(task, device)
-    print(
-        f"A plain LeNet-5 step: {1000 * plain / steps:.2f} ms. Ours over that: {ours / plain:.2f}; in float32: {float32 / plain:.2f}"
-    )
+    print(f"A plain LeNet-5 step: {1000 * plain / steps:.2f} ms")
+    print(f"Ours over that: {ours / plain:.2f}; in float32: {float32 / plain:.2f}")
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "report.json")
@@ -97,7 +96,8 @@ def main() -> None:
         assert bound < PUBLISHED_BOUND
         recipe = PUBLISHED_EPOCHS * plain
         print(
-            f"Process start to a bound of {bound:.2%}: {seconds:.2f} s, against {recipe:,.0f} s extrapolated: {recipe / seconds:.0f}x"
+            f"Process start to a bound of {bound:.2%}: {seconds:.2f} s, "
+            f"against {recipe:,.0f} s extrapolated: {recipe / seconds:.0f}x"
         )
 
         pacbound.compute("lenet5", "mnist", dim=1000, levels=7, epochs=1, quant_epochs=0, device=device, out=out)

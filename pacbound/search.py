@@ -23,7 +23,9 @@ from pacbound.training.quantizers import DEFAULT_LEVELS, lattice_step, train_qua
 from pacbound.training.workbench import Workbench
 
 _PILOT_EXAMPLES = 8000
-_PILOT_STEPS = 800
+_PILOT_STEPS = 600
+# A network's coordinate costs about this many times a head's.
+_NETWORK_RATE = 1.7
 _TUNABLE = ("quantizer", "levels", "step", "effort", "epochs", "quant_epochs", "lr", "batch_size", "rate_weight")
 
 Score = Callable[[Settings], float]
@@ -42,9 +44,12 @@ class _Search:
         quantizer = given.quantizer or ("kmeans" if given.levels else "lattice")
         levels = given.levels if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
         start = given.but(quantizer=quantizer, levels=levels, model_options=self._first_options())
-        start = start.but(dim=given.dim or self._room(start).fit(_first_dim(len(self.bench.task.train))))
+        # A prior that keeps its own last layer has little left to learn.
+        dim = _first_dim(len(self.bench.task.train)) // (16 if self.bench.prior.options.get("kept") else 1)
+        room = self._room(start)
+        start = start.but(dim=given.dim or room.fit(dim if room.head else round(dim / _NETWORK_RATE)))
         start = start.but(model_options=self._best_options(start))
-        if self._room(start).head:
+        if room.head:
             return self._best_head(start)
         return self._best_network(start)
 
@@ -69,7 +74,7 @@ class _Search:
             problem = pilot.problem(trial)
             error = problem.errors([train_in_subspace(problem, trial.but(epochs=epochs), pilot.checkpoints).z])[0]
             return objective.estimated_bound(
-                error, objective.expected_bits(problem.dim) * 1.2, problem.n, problem.delta
+                error, objective.expected_bits(problem.dim) * _NETWORK_RATE, problem.n, problem.delta
             )
 
         if self.given.dim is None:

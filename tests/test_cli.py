@@ -68,8 +68,8 @@ def test_a_diverged_run_exits_1(pacbound_cli):
 
 
 def test_help_imports_nothing_heavy(new_python):
-    code = "import sys; from pacbound.cli.main import app; app(['compute', '--help'], standalone_mode=False); print(*sys.modules)"
-    said = new_python(code)
+    helping = "from pacbound.cli.main import app; app(['compute', '--help'], standalone_mode=False)"
+    said = new_python(f"{helping}; import sys; print(*sys.modules)")
     assert "--quant-epochs" in said and not {"torch", "numpy", "scipy"} & set(said.split())
 
 

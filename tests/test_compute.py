@@ -75,7 +75,10 @@ def test_the_bound_fails_at_most_delta_of_the_time_where_the_risk_is_known():
 @pytest.mark.parametrize("model", BUILT_IN)
 def test_a_prediction_does_not_depend_on_its_batch_for_any_image_shape(model):
     generator = np.random.default_rng(0)
-    x, y = generator.integers(0, 256, (24, 2, 9, 13), dtype=np.uint8), np.arange(24) % 3
+    x, y = (
+        generator.integers(0, 256, (24, 50) if model == "additive" else (24, 2, 9, 13), dtype=np.uint8),
+        np.arange(24) % 3,
+    )
     certified = pacbound.compute(model, (x, y), dim=20, levels=3, epochs=2, quant_epochs=0, **QUICK)
     inputs = certified.prepare(x)
     together = certified.classifier(inputs)
