@@ -1,5 +1,6 @@
 """A certificate together with the classifier that it is about."""
 
+import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -39,6 +40,9 @@ class Certified(Certificate):
         certified = cls(**dict(certificate))
         decoded = decode(verifier.read_message(certificate), certificate.message.charges)
         certified._classifier, certified._weights = rebuild(decoded, certificate.dataset, prior), prior.weights
+        # A built-in stem is shared by the whole process, and the caller may change this one.
+        if decoded.spec.model != "declared":
+            certified._classifier = copy.deepcopy(certified._classifier)
         return certified
 
     @property

@@ -21,9 +21,6 @@ from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.feature_store import StoredFeatures
 from pacbound.training.workbench import Workbench
 
-# Images from files are read at this size for a pretrained network, whatever its resolution.
-_HUB_IMAGE_SIDE = 224
-
 
 def is_transfer(settings: Settings) -> bool:
     return hub.is_hub(settings.model) or settings.prior_weights is not None or settings.pretrained_on is not None
@@ -80,7 +77,7 @@ def check_settings(settings: Settings) -> None:
 def open_task(settings: Settings) -> Task:
     check_settings(settings)
     if hub.is_hub(settings.model):
-        return load_task(settings, text=hub.reads_text(settings.model), image_side=_HUB_IMAGE_SIDE, rescale=False)
+        return load_task(settings, text=hub.reads_text(settings.model), image_side=hub.IMAGE_SIDE, rescale=False)
     return load_task(settings, rescale=not is_transfer(settings))
 
 

@@ -16,6 +16,7 @@ def reopen_prior(
 ) -> Prior:
     """`folder` holds the certificate, and the weights that were saved with it."""
     info = certificate.prior
+    _check_preparation(certificate)
     if info is None:
         if model not in (None, certificate.model) or prior_weights:
             raise InputError(
@@ -49,6 +50,15 @@ def reopen_prior(
         )
     # A fingerprint identifies a declared model, so its file may have been renamed.
     return replace(prior, name=certificate.model) if ":" in prior.name and ":" in certificate.model else prior
+
+
+def _check_preparation(certificate: Certificate) -> None:
+    """How the data is read follows from the model and the setting. As a free choice it would have to be paid for."""
+    data = certificate.dataset
+    side = hub.IMAGE_SIDE if hub.is_hub(certificate.model) and data.kind == "images" else None
+    unscaled = data.input_dtype == "float32" and data.preparation is None
+    if (data.preparation or {}).get("image_side") != side or (unscaled and certificate.setting != "transfer"):
+        raise InputError("The certificate is damaged: its data is not prepared as its model and setting require.")
 
 
 def _weights(sha256: str, given: Path | Weights | None, folder: Path | None) -> Weights:

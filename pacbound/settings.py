@@ -33,7 +33,7 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @classmethod
-    def of(cls, **options: Any) -> Self:
+    def of(cls, /, **options: Any) -> Self:
         """Validate options, with errors in the user's terms."""
         try:
             return cls(**options)
@@ -46,7 +46,7 @@ class Options(BaseModel):
             reason = problem["msg"].replace("Input should", "it should")
             raise InputError(f"{name} cannot be {problem['input']!r}: {reason}.") from error
 
-    def but(self, **changes: Any) -> Self:
+    def but(self, /, **changes: Any) -> Self:
         return self.of(**{**dict(self), **changes})
 
 

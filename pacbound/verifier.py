@@ -15,6 +15,7 @@ from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo, Pri
 from pacbound.core.evaluation import as_input
 from pacbound.core.message import Decoded, decode
 from pacbound.data.task import Task
+from pacbound.errors import InputError
 from pacbound.models.audit import refuse_batch_dependence
 from pacbound.models.classifier import Classifier, Features, rebuild
 from pacbound.models.network import Prior
@@ -72,10 +73,10 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
         message = read_message(certificate)
         decoded = _decode(message, task)
         classifier = _classifier(decoded, task, prior, device)
-    except MessageError as error:
-        return Verdict(certificate, (str(error),))
+    except InputError as error:
+        return Verdict(certificate, (f"The message gives no classifier. {error}",))
     wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
-    return _judge(certificate, message, decoded, wrong, task, prior)
+    return _judge(certificate.model_copy(update={"dataset": task.info}), message, decoded, wrong, task, prior)
 
 
 def read_message(certificate: Certificate) -> str:
@@ -103,10 +104,15 @@ def _classifier(decoded: Decoded, task: Task, prior: Prior, device: torch.device
 
 def other_prior(certificate: Certificate, prior: Prior) -> str | None:
     claimed, found = certificate.prior or PriorInfo(), prior.info or PriorInfo()
-    if claimed.model_sha256 != found.model_sha256:
-        return "This is not the certified model: its architecture has another fingerprint."
     if claimed.weights_sha256 != found.weights_sha256:
         return "These are not the certified prior's weights: they have another fingerprint."
+    if claimed.model_sha256 != found.model_sha256:
+        return "This is not the certified model: its architecture has another fingerprint."
+    # Whether a leak check ran is the author's word, and means something only for pretrained weights.
+    if claimed.model_copy(update={"leak_check": None} if found.pretrained_on else {}) != found.model_copy(
+        update={"leak_check": None}
+    ):
+        return "The field prior does not describe the prior that this certificate rests on."
     return None
 
 
@@ -114,8 +120,9 @@ def other_data(certificate: Certificate, task: Task) -> str | None:
     claimed, found = certificate.dataset, task.info
     if claimed.sha256 != found.sha256:
         return f"This is not the certified dataset: its fingerprint is {found.sha256[:12]}, not {claimed.sha256[:12]}."
-    # A file may be renamed.
-    differing = [name for name, value in claimed if name != "name" and not _same(value, getattr(found, name))]
+    # A file may be renamed, so its name is not compared, and is not repeated in the verdict.
+    ignored = "" if found.kind == "builtin" else "name"
+    differing = [name for name, value in claimed if name != ignored and not _same(value, getattr(found, name))]
     return f"The data gives another {', '.join(differing)} than the certificate states." if differing else None
 
 

@@ -107,9 +107,9 @@ def test_the_test_set_selects_nothing(bars):
 
 
 def test_the_search_keeps_what_is_set_and_beats_its_start(bars):
-    data = bars(400)
-    quick, normal = (pacbound.compute("linear", data, effort=effort) for effort in ("quick", "normal"))
+    quick, normal = (pacbound.compute("linear", "digits", effort=effort) for effort in ("quick", "normal"))
     assert normal.bound < quick.bound
+    data = bars(400)
     fixed = pacbound.compute("linear", data, dim=14, levels=2, rate_weight=0.5, quant_epochs=2)
     assert (fixed.dim, fixed.levels, fixed.training["quantizer"], fixed.training["rate_weight"]) == (
         14,

@@ -1,14 +1,18 @@
 """The report, which is also the certificate. docs/report.md describes it field by field."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from pacbound import files
 from pacbound.errors import InputError
 
 MAX_FILE_BYTES = 64 << 20
+MAX_MESSAGE_BITS = 1 << 24
+MAX_EXAMPLE_VALUES = 1 << 24
+MAX_CLASSES = 100_000
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -16,13 +20,22 @@ Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent"]
 
 
+def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > MAX_EXAMPLE_VALUES:
+        raise ValueError(f"an example may have at most {MAX_EXAMPLE_VALUES:,} values")
+    return shape
+
+
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class MessageInfo(Record):
-    bits: Annotated[Count, Field(ge=2)]
-    base64: str = Field(description="The bits, most significant first, padded with zeros to whole bytes.")
+    bits: Annotated[Count, Field(ge=2, le=MAX_MESSAGE_BITS)]
+    base64: str = Field(
+        max_length=MAX_MESSAGE_BITS // 5,
+        description="The bits, most significant first, padded with zeros to whole bytes.",
+    )
     sha256: Sha256 = Field(description="Of the bits as a string of 0 and 1. It guards against accidents.")
     charges: Annotated[Count, Field(le=16)] = Field(description="How many facts about the data the header pays for.")
     breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
@@ -35,9 +48,11 @@ class DatasetInfo(Record):
     name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
     sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
     kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
-    input_shape: tuple[Annotated[Count, Field(ge=1)], ...]
+    input_shape: Annotated[
+        tuple[Annotated[Count, Field(ge=1)], ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)
+    ]
     input_dtype: Literal["uint8", "float32", "int64"]
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     repeats: Count = Field(0, description="Certified examples that are copies of an earlier one.")
     majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
     options: dict[str, JsonValue] = Field({}, description="The data options that were not at their defaults.")
@@ -60,7 +75,7 @@ class ClassBounds(Record):
     delta: Annotated[float, Field(gt=0, lt=1)]
     examples: tuple[Count, ...]
     errors: tuple[Count, ...]
-    bounds: tuple[Fraction, ...]
+    bounds: tuple[Fraction, ...] = Field(min_length=2)
     balanced: Fraction
 
 

@@ -12,6 +12,7 @@ from pacbound.errors import InputError
 
 # Of the entries that a projector keeps in its factors.
 MAX_ENTRIES = 1 << 28
+MAX_DENSE_ENTRIES = 1 << 25
 
 
 def ceil_sqrt(value: int) -> int:
@@ -36,11 +37,9 @@ def _check_dim(name: str, dim: int, largest: int, reason: str) -> None:
         raise InputError(f"--dim {dim:,} is too large for {name} here: {reason}. The largest useful d is {largest:,}.")
 
 
-def _check_entries(name: str, entries: int) -> None:
-    if entries > MAX_ENTRIES:
-        raise InputError(
-            f"{name} would store {entries:,} numbers here, over its limit of {MAX_ENTRIES:,}. Lower --dim."
-        )
+def _check_entries(name: str, entries: int, limit: int = MAX_ENTRIES) -> None:
+    if entries > limit:
+        raise InputError(f"{name} would store {entries:,} numbers here, over its limit of {limit:,}. Lower --dim.")
 
 
 class Projector(nn.Module):
@@ -65,7 +64,7 @@ class Identity(Projector):
 class Dense(Projector):
     def __init__(self, size: int, dim: int, stream: Stream) -> None:
         super().__init__(size, dim)
-        _check_entries("The dense projector", size * dim)
+        _check_entries("The dense projector", size * dim, MAX_DENSE_ENTRIES)
         self.matrix = nn.Buffer(_tensor(stream.orthonormal(size, dim)))
 
     def forward(self, z: Tensor) -> Tensor:
@@ -104,7 +103,7 @@ class KronSum(_Permuted):
         _check_dim("kron-sum", dim, self.rank(size), "further coordinates would cost bits and move nothing")
         _check_entries("The kron-sum projector", (self.rank(size) + 1) * dim)
         super().__init__(size, dim, stream)
-        self.factors = nn.Buffer(_tensor(stream.normal(self.rank(size) + 1, dim) / math.sqrt(2 * size)))
+        self.factors = nn.Buffer(_tensor(stream.normal(self.rank(size) + 1, dim)).div_(math.sqrt(2 * size)))
 
     @staticmethod
     def rank(size: int) -> int:

@@ -24,10 +24,16 @@ class Stream:
     def uniform(self, *shape: int) -> np.ndarray:
         """Values strictly between 0 and 1."""
         raw = self._source.random_raw(math.prod(shape))
-        return ((raw >> np.uint64(12)) + 0.5).reshape(shape) * 2.0**-52
+        # In place: 52 random bits under the exponent of 1.0 make a float between 1 and 2.
+        raw >>= np.uint64(12)
+        raw |= np.float64(1).view(np.uint64)
+        values = raw.view(np.float64)
+        values -= 1 - 2.0**-53
+        return values.reshape(shape)
 
     def normal(self, *shape: int) -> np.ndarray:
-        return ndtri(self.uniform(*shape))
+        values = self.uniform(*shape)
+        return ndtri(values, out=values)
 
     def permutation(self, size: int) -> np.ndarray:
         # Each key carries its index in its low bits: there are no ties, so every sort agrees, and it runs in place.

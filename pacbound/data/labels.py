@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pacbound.core.certificate import MAX_CLASSES
 from pacbound.data.source import Source, listing
 from pacbound.data.task import UNKNOWN
 from pacbound.errors import InputError
 from pacbound.progress import log
 
-MAX_CLASSES = 100_000
 MAX_FRACTIONAL_CLASSES = 20
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")

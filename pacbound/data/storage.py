@@ -9,10 +9,10 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pacbound.core.certificate import MAX_EXAMPLE_VALUES
 from pacbound.errors import InputError
 
 MAX_ROWS = 50_000_000
-MAX_EXAMPLE_VALUES = 1 << 24
 MAX_BYTES = 256 << 30
 SPOOL_BYTES = 256 << 20
 BATCH_VALUES = 1 << 22

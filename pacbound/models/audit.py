@@ -1,10 +1,14 @@
 """Checks that a user's model carries no data in with it, and that it is a function of one example."""
 
 import hashlib
+import itertools
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from types import EllipsisType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
@@ -13,6 +17,16 @@ from torch.utils._pytree import tree_leaves
 
 from pacbound.core import evaluation
 from pacbound.errors import InputError
+
+_PLAIN = int | float | str | slice | EllipsisType
+_NOT_STATE = (type, ModuleType, FunctionType, logging.Logger, str, bytes)
+# The attributes that shape what one of torch's layers computes. They are listed, since each release adds others.
+_SETTINGS = (
+    *("kernel_size", "stride", "padding", "padding_mode", "dilation", "groups", "ceil_mode", "count_include_pad"),
+    *("output_size", "output_padding", "size", "scale_factor", "mode", "dim", "start_dim", "end_dim", "eps"),
+    *("negative_slope", "alpha", "beta", "threshold", "value", "min_val", "max_val", "lambd", "approximate"),
+    *("num_groups", "num_heads", "batch_first", "bidirectional", "norm_first", "activation"),
+)
 
 
 def replace_batch_norm(network: nn.Module) -> int:
@@ -46,21 +60,53 @@ class _Trace(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         given = tree_leaves((args, kwargs or {}))
-        self.foreign += [value for value in given if isinstance(value, Tensor) and id(value) not in self._known]
+        self.foreign += [_as_tensor(value) for value in given if _holds_numbers(value) and id(value) not in self._known]
         if not self.depth:
-            self.steps.append(f"{func.__name__}{[value for value in given if isinstance(value, int | float)][:8]}")
+            self.steps.append(f"{func.__name__}{[value for value in given if isinstance(value, _PLAIN)]}")
         result = func(*args, **(kwargs or {}))
+        if func.__name__ in ("tensor", "as_tensor", "asarray", "new_tensor") and isinstance(args[-1], list | tuple):
+            self.foreign.append(result)
         self._known |= {id(value): value for value in tree_leaves((given, result)) if isinstance(value, Tensor)}
         return result
+
+
+def _holds_numbers(value: Any) -> bool:
+    return isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
+
+
+def _as_tensor(value: Tensor | np.ndarray) -> Tensor:
+    return value if isinstance(value, Tensor) else torch.from_numpy(value.astype(np.float64))
+
+
+def _held(network: nn.Module) -> Iterator[tuple[str, Any]]:
+    """Every array, opaque object and tensor other than a registered parameter that the network's attributes lead to."""
+    seen, waiting = {id(parameter): parameter for parameter in network.parameters()}, [("", network)]
+    while waiting:
+        name, value = waiting.pop()
+        if id(value) in seen or isinstance(value, _NOT_STATE):
+            continue
+        seen[id(value)] = value
+        if _holds_numbers(value) or isinstance(value, torch.ScriptObject):
+            yield name, value
+        elif isinstance(value, Mapping):
+            waiting += [
+                (f"{name}.{key}".replace("._modules", "").replace("._buffers", ""), v) for key, v in value.items()
+            ]
+        elif isinstance(value, list | tuple | set):
+            waiting += [(name, item) for item in value]
+        elif hasattr(value, "__dict__"):
+            waiting.append((name, vars(value)))
 
 
 def _trace(network: nn.Module, x: Tensor) -> _Trace:
     trace = _Trace([x, *network.parameters()])
 
     def enter(layer: nn.Module, inputs: Any) -> None:
-        if not trace.depth:
-            constants = [getattr(layer, name, None) for name in _SETTINGS]
-            trace.steps.append(f"{type(layer).__name__}{[c for c in constants if isinstance(c, int | float | tuple)]}")
+        # A layer's parts are listed with it, since its fast path may never call them.
+        for part in () if trace.depth else layer.modules():
+            settings = [getattr(part, name, None) for name in _SETTINGS]
+            settings = [getattr(setting, "__name__", setting) for setting in settings]
+            trace.steps.append(f"{type(part).__name__}{[s for s in settings if isinstance(s, _PLAIN | tuple)]}")
         trace.depth += 1
 
     def leave(*_: Any) -> None:
@@ -79,23 +125,27 @@ def _trace(network: nn.Module, x: Tensor) -> _Trace:
     return trace
 
 
-_SETTINGS = ("kernel_size", "stride", "padding", "dilation", "groups", "num_groups", "output_size", "num_heads", "dim")
-
-
 def fingerprint(network: nn.Module, x: Tensor) -> str:
-    """Of the parameters' shapes and the operations of a forward pass. Comments, names and weights play no part."""
-    shapes = [tuple(parameter.shape) for parameter in network.parameters()]
-    return hashlib.sha256(repr((shapes, _trace(network, x).steps)).encode()).hexdigest()
+    """Of the parameters' shapes, and a forward pass's operations and constants. Names and weights play no part."""
+    shapes, trace = [tuple(parameter.shape) for parameter in network.parameters()], _trace(network, x)
+    constants = []
+    for tensor in trace.foreign:
+        # A weighted sum to three digits, since machines differ in the last bits of a table of sines.
+        values = tensor.detach().double().flatten().nan_to_num(0, 1, -1)
+        constants.append(
+            f"{tuple(tensor.shape)} {float((values + 2).abs() @ torch.linspace(1, 2, len(values)).double()):.3g}"
+        )
+    return hashlib.sha256(repr((shapes, trace.steps, sorted(constants))).encode()).hexdigest()
 
 
 def refuse_kept_data(network: nn.Module, x: Tensor) -> None:
-    """From scratch, only parameters are drawn again from the seed. Any other tensor must be plainly data-free."""
-    kept = [*network.named_buffers(), *(("a tensor that is not registered", t) for t in _trace(network, x).foreign)]
-    for name, tensor in kept:
-        if not _data_free(tensor.detach().double().squeeze()):
+    """From scratch, only parameters are drawn again from the seed. Any other numbers must be plainly data-free."""
+    used = (("a tensor that is not registered", tensor) for tensor in _trace(network, x).foreign)
+    for name, value in itertools.chain(_held(network), used):
+        if not (_holds_numbers(value) and _data_free(_as_tensor(value).detach().double().squeeze())):
             raise InputError(
-                f"The model holds values that the seed cannot regenerate ({name}, of shape {tuple(tensor.shape)}), and "
-                "they could have come from the data. Make them a parameter, compute them from a formula in forward(), "
+                f"The model holds values that the seed cannot regenerate ({name.lstrip('.')}), and they could have "
+                "come from the data. Make them a parameter, compute them from a formula in forward(), "
                 "or keep all of the model's weights and say where they came from with --pretrained-on."
             )
 

@@ -6,6 +6,7 @@ from torch import nn
 
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.message import Spec
+from pacbound.core.projectors import MAX_ENTRIES
 from pacbound.errors import InputError
 from pacbound.models import architectures, images, scattering, sequence
 from pacbound.models.initial import initialise
@@ -54,6 +55,10 @@ def _check(spec: Spec, data: DatasetInfo) -> None:
         raise InputError(
             f"{spec.model} needs images, and these inputs have shape {data.input_shape}. Use linear or mlp."
         )
+    # The widest layers: a head or the hidden layer of `mlp` over every input, and the first over every channel.
+    inputs = math.prod(data.input_shape) if spec.model in _FOR_ANY_SHAPE else 32 * data.input_shape[0]
+    if inputs * (128 if spec.model == "mlp" else len(data.classes)) > MAX_ENTRIES:
+        raise InputError(f"{spec.model} would have over {MAX_ENTRIES:,} weights on inputs of shape {data.input_shape}.")
     for name, count in OPTION_VALUES.items():
         if spec.options.get(name, 0) >= count:
             raise InputError(f"The option {name} runs from 0 to {count - 1}, so it cannot be {spec.options[name]}.")

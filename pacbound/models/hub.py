@@ -39,6 +39,8 @@ _FILES = (
     "model*.safetensors",
 )
 _MAX_TOKENS = 256
+# Images from files are read at this size for a hub model, whatever its resolution.
+IMAGE_SIDE = 224
 
 
 @dataclass(frozen=True)

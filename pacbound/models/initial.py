@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.core.seeds import Stream
+from pacbound.errors import InputError
 from pacbound.models.network import fan_in
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -14,6 +15,8 @@ _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 def initialise(module: nn.Module, seed: int) -> nn.Module:
     """Overwrite every parameter, frozen or not, and make it trainable."""
     for position, (name, parameter) in enumerate(module.named_parameters()):
+        if not parameter.is_floating_point():
+            raise InputError(f"The parameter {name} holds {parameter.dtype}, which the seed cannot regenerate.")
         path, _, leaf = name.rpartition(".")
         values = _draw(module.get_submodule(path), leaf, parameter, Stream(seed, f"parameter {position}"))
         parameter.requires_grad_(False).copy_(values).requires_grad_(True)

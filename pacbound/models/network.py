@@ -51,6 +51,9 @@ class Head(nn.Module):
     `prepare` has no parameters. With `ordered`, the features come in falling order of importance.
     """
 
+    # Features of unit length need larger weights than a network's hidden units do.
+    subspace_gain = 4.0
+
     def __init__(self, features: int, classes: int, prepare: nn.Module | None = None, ordered: bool = False) -> None:
         super().__init__()
         self.prepare, self.ordered = prepare or nn.Identity(), ordered

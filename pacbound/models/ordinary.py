@@ -1,5 +1,7 @@
 """Built-in models as ordinary networks, whose weights are trained directly: on a prior split, or by a user."""
 
+import copy
+
 from torch import Tensor, nn
 
 from pacbound.core.certificate import DatasetInfo
@@ -12,7 +14,8 @@ from pacbound.models.network import channels_last
 def ordinary(name: str, data: DatasetInfo, seed: int = 0) -> nn.Module:
     options = {option: int(option == "size") for option in MODELS[name]}
     network = builtin.build(Spec(name, seed=seed, options=options), data)
-    return network.body if network.stem is None else nn.Sequential(network.stem, network.body)
+    # The stem is shared by the whole process, and weights are about to be loaded into this network.
+    return network.body if network.stem is None else nn.Sequential(copy.deepcopy(network.stem), network.body)
 
 
 def for_prior_split(name: str, data: DatasetInfo, seed: int) -> nn.Module:

@@ -107,7 +107,7 @@ def _with_weights(
     stem = mirrored(_Flat(backbone if last != "" else nn.Identity()))
 
     def build(spec: Spec) -> Network:
-        if spec.dim and spec.options["kept"] and last is not None and _tune(spec) == "head":
+        if spec.dim and spec.options["kept"] and whole and last is not None and _tune(spec) == "head":
             body = user.Logits(
                 copy.deepcopy(network.get_submodule(last)).requires_grad_(), getattr(whole, "columns", None)
             )

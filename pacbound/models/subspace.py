@@ -122,7 +122,7 @@ def capacity(spec: Spec, network: Network) -> Capacity:
         return Capacity(size, min(size, _stored(network.body) * 3 // 2 + 1))
     if spec.projector == "kron-sum":
         return Capacity(min(size, projectors.KronSum.rank(max(size, 1))))
-    return Capacity(min(size, projectors.MAX_ENTRIES // max(size, 1)) if spec.projector == "dense" else size)
+    return Capacity(min(size, projectors.MAX_DENSE_ENTRIES // max(size, 1)) if spec.projector == "dense" else size)
 
 
 def _projector(spec: Spec, body: nn.Module, trained: dict[str, torch.Size]) -> projectors.Projector:

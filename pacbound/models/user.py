@@ -77,6 +77,10 @@ def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
             made = made(**_accepted(made, input_shape=data.input_shape, num_classes=len(data.classes)))
         if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
             raise InputError(f"{name} gives {type(made).__name__}, where an ordinary torch.nn.Module is needed.")
+        if any(hasattr(layer, "weight_g") for layer in made.modules()):
+            raise InputError(
+                f"{name} uses the old weight_norm, which cannot be copied. Use the one in nn.utils.parametrizations."
+            )
         # Torch cannot copy a lazy buffer, so the copy is given new ones.
         lazy = {id(buffer): nn.UninitializedBuffer() for buffer in made.buffers() if nn.parameter.is_lazy(buffer)}
         network = copy.deepcopy(made, lazy).cpu().float().eval()

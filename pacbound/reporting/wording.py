@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.core.certificate import Certificate
+from pacbound.settings import flag
 
 
 def percent_up(bound: float) -> str:
@@ -34,12 +35,15 @@ def remarks(certificate: Certificate) -> list[str]:
         )
     if certificate.dim == 0:
         found.append("The message says: the prior, unchanged. This is in effect a hold-out bound for the prior.")
+    if data.options:
+        chosen = (flag(name) if value is True else f"{flag(name)} {value}" for name, value in data.options.items())
+        found.append(f"The examples were chosen and labelled with {' '.join(chosen)}.")
     if data.repeats:
         found.append(f"{data.repeats:,} of the examples repeat another. The bound takes them to be independent draws.")
     if prior and prior.pretrained_on is not None:
         found.append(f"The prior's origin is taken on trust: {prior.pretrained_on}.")
         found.append(
-            "The prior fits the training set no better than the test set."
+            "When it was made, the prior was found to fit the training set no better than the test set."
             if prior.leak_check == "passed"
             else "Without test data, whether the prior has seen these examples could not be checked."
         )

@@ -16,7 +16,6 @@ from pacbound.training.head import HeadProblem
 from pacbound.training.optimizers import Optimizer, Preconditioned
 from pacbound.training.problem import Price, Problem
 
-DEFAULT_LR = 0.1
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.5
 # Added to the mean square of z, so that zero is not a trap.
@@ -37,7 +36,7 @@ def train_in_subspace(problem: Problem, settings: Settings, checkpoints: Checkpo
     if isinstance(problem, HeadProblem):
         return _train_head(problem, settings, checkpoints)
     schedule = Schedule(
-        epochs_for(settings, len(problem.x)), settings.lr or DEFAULT_LR, settings.batch_size, settings.seed
+        epochs_for(settings, len(problem.x)), learning_rate(problem, settings), settings.batch_size, settings.seed
     )
     key = digest(problem.key, rate_weight(settings), schedule)
     z = torch.zeros(problem.dim, device=problem.device, requires_grad=True)
@@ -70,6 +69,11 @@ def network_goal(
         state=[price.value],
         optimizer=optimizer,
     )
+
+
+def learning_rate(problem: Problem, settings: Settings) -> float:
+    """With few examples, a run has few steps in which to cover the same distance."""
+    return settings.lr or min(0.4, 0.12 * (50_000 / problem.n) ** 0.25)
 
 
 def rate_weight(settings: Settings) -> float:

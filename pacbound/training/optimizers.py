@@ -73,7 +73,6 @@ class Preconditioned:
     i // blocks, and only the first `free` places of each block move.
     """
 
-    DAMPING = 0.1
     _HELD = 128
 
     def __init__(self, z: Tensor, lr: float) -> None:
@@ -124,14 +123,16 @@ class Preconditioned:
 
     def _invert(self) -> None:
         self.stale = False
-        factors = self.metric(1 / (self.DAMPING * self.covariance.diagonal(dim1=1, dim2=2).mean() + 1e-30))
+        # A covariance from few gradients is trusted less.
+        damping = 0.1 + 30 / max(self._seen, 1)
+        factors = self.metric(1 / (damping * self.covariance.diagonal(dim1=1, dim2=2).mean() + 1e-30))
         # A diverged run has no factor. It is reported at the end of its epoch.
         factors.diagonal(dim1=1, dim2=2).nan_to_num_(1, 1, 1).clamp_(min=0.5)
         self._inverse.zero_()[:, : self.free, : self.free] = torch.cholesky_inverse(factors, upper=True)
 
     def step(self, gradients: Sequence[Tensor]) -> None:
         gradient = self.in_blocks(gradients[0])
-        self._recent.index_copy_(0, self._slot, gradient[None])
+        self._recent.index_copy_(0, self._slot, (gradient - self._momentum)[None])
         self._slot += 1
         direction = self.from_blocks((self._momentum.lerp_(gradient, 0.1)[:, None] @ self._inverse)[:, 0])
         # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.

@@ -1,7 +1,7 @@
 """TRAINQUANTIZE: from trained coordinates to symbols and a codebook. The best candidate on the bound is kept."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from pacbound.core.message import Quantized
 from pacbound.settings import Settings
 from pacbound.training import codebook, distributed, lattice, objective
 from pacbound.training.checkpoints import Checkpoints, digest
-from pacbound.training.coordinates import DEFAULT_LR, Trained, rate_weight
+from pacbound.training.coordinates import Trained, learning_rate, rate_weight
 from pacbound.training.descent import Schedule
 from pacbound.training.effort import EFFORTS, epochs_for
 from pacbound.training.head import HeadProblem
@@ -65,7 +65,7 @@ def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> floa
 def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
     step = lattice_step(problem, trained, settings)
     if not isinstance(problem, HeadProblem):
-        schedule = _schedule(problem, settings, _ROUNDING_PACE * (settings.lr or DEFAULT_LR), share=1.0)
+        schedule = _schedule(problem, settings, _ROUNDING_PACE * learning_rate(problem, settings), share=1.0)
         return _best(problem, [round_progressively(problem, trained, step, schedule, settings, checkpoints, key)])
     metric, size = problem.metric(trained.z, trained.decay), lattice.step_size(trained.z, step)[1]
     points = lattice.nearby_points(trained.z / size, metric, EFFORTS[settings.effort].width, _FINALISTS)
@@ -94,6 +94,9 @@ def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoint
     schedule = _schedule(problem, settings, _LR * max(float(z.square().mean().sqrt()), 1e-3), share=0.5)
     if not schedule.epochs:
         return before
+    # A short run needs longer steps to move a coordinate to another level at all.
+    steps = schedule.epochs * len(problem.x) / schedule.batch_size
+    schedule = replace(schedule, lr=schedule.lr * min(max(math.sqrt(1000 / steps), 1), 8))
     after = codebook.train_together(problem, z, levels, schedule, rate_weight(settings), checkpoints, key)
     return min(before, _best(problem, [after]), key=lambda rounded: rounded.score)
 

@@ -113,5 +113,7 @@ def test_weights_without_a_certificate(bars):
 
 
 def test_a_page_with_only_a_discrete_section():
-    analysis = Analysis(model="m", dataset="d", n=9, examples=9, certified=None, discrete={"used_cells": 7})
+    analysis = Analysis(
+        model="m", dataset="d", n=9, examples=9, certified=None, discrete={"rows": [["Used cells", "7"]]}
+    )
     assert "Used cells</th><td>7<" in page(analysis)

@@ -140,7 +140,8 @@ def test_absurd_headers_are_refused_before_any_filter_is_made(k, p, build, compl
 
 def test_the_built_in_cnn_has_a_layer_to_compress_at_the_defaults():
     k, p = filters.sizes(1.0, 0.1)
-    assert compressed_layers(build_network(Spec("cnn", "conv-filters", 1, 0, {"k": k, "p": p}), INFO, Prior()).body)
+    options = {"k": k, "p": p, "mirror": 0, "upright": 0}
+    assert compressed_layers(build_network(Spec("cnn", "conv-filters", 1, 0, options), INFO, Prior()).body)
 
 
 def test_the_survey_says_why_a_layer_cannot_be_taken():

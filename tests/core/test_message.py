@@ -41,7 +41,7 @@ def test_pinned_bits():
     table = Quantized(Table(np.array([-1, 0, 0.5], np.float16)), chosen)
     assert (
         encode(Spec("lenet5", "kron-sum", 12, 3), table)
-        == "110111010100010110010001101011110000000000000000000000000000111000000000000110110101000011111"
+        == "11001000010100010110010001101011110000000000000000000000000000111000000000000110110101000011111"
     )
     grid = Spec("scattering", "kron-product", 12, 0, {"size": 1, "mirror": 2, "upright": 0}, 1, (0, 10))
     assert encode(grid, Quantized(Grid(1, -3), chosen)) == "010100011001101010011110001011111010011101010111001001001"

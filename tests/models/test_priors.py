@@ -97,7 +97,7 @@ def test_weights_are_refused_until_their_data_is_named(bars, pretrained):
 )
 def test_naming_this_dataset_is_refused(source, dataset, refused):
     info = DatasetInfo(
-        name=dataset, sha256="0" * 64, input_shape=(1,), input_dtype="uint8", classes=(), majority_error=0
+        name=dataset, sha256="0" * 64, input_shape=(1,), input_dtype="uint8", classes=("a", "b"), majority_error=0
     )
     if refused:
         with pytest.raises(pacbound.InputError, match="--teacher"):
@@ -182,7 +182,7 @@ def tiny_vit(tmp_path_factory):
     transformers, folder = pytest.importorskip("transformers"), tmp_path_factory.mktemp("vit")
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
-    config = transformers.ViTConfig(image_size=16, patch_size=8, num_labels=3, **sizes)
+    config = transformers.ViTConfig(image_size=16, patch_size=8, num_labels=3, initializer_range=0.2, **sizes)
     transformers.ViTForImageClassification(config).save_pretrained(folder)
     preprocessing = {"size": {"height": 16, "width": 16}, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))

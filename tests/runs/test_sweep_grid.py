@@ -31,7 +31,7 @@ def test_bottlenecks_are_crossed_and_have_no_dimension(given):
 def test_options_go_to_the_points_that_can_take_them():
     found = axes({"prior_fraction": "auto,0.5", "tune": "head,none", "dim": "10,20"}, "prior_fraction", "tune", "dim")
     assert found == [(None, None, 10), (None, None, 20), (0.5, "head", 10), (0.5, "head", 20), (0.5, "none", None)]
-    found = axes({"model": "scattering,cnn", "model_options": "mirror=1"}, "model_options")
+    found = axes({"model": "scattering,mlp", "model_options": "mirror=1"}, "model_options")
     assert found == [({"mirror": 1},), ({},)]
 
 
