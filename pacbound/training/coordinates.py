@@ -17,9 +17,9 @@ from pacbound.training.optimizers import Optimizer, Preconditioned
 from pacbound.training.problem import Price, Problem
 
 # decay |z|^2 at the best bound, in nats for each coordinate.
-_RATE = 0.5
+_RATE = 0.65
 # Added to the mean square of z, so that zero is not a trap.
-_FLOOR = 0.05
+_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def network_goal(
 
 def learning_rate(problem: Problem, settings: Settings) -> float:
     """With few examples, a run has few steps in which to cover the same distance."""
-    return settings.lr or min(0.4, 0.12 * (50_000 / problem.n) ** 0.25)
+    return settings.lr or min(0.25, 0.12 * (50_000 / problem.n) ** 0.25)
 
 
 def rate_weight(settings: Settings) -> float:

@@ -37,8 +37,8 @@ def price_of_a_nat(error: float, loss: float, dim: int, n: int, delta: float) ->
     """The loss that is worth one nat of message.
 
     The bound p solves kl(q || p) = c/n, so the ratio of its derivatives in c and in q is
-    1 / (n ln(p (1 - q) / (q (1 - p)))). The loss is taken to move in proportion to the error q.
+    1 / (n ln(p (1 - q) / (q (1 - p)))). The loss is taken to move in proportion to the error q, within limits.
     """
     q = min(max(error, 1 / n), 0.99)
     p = min(estimated_bound(q, expected_bits(dim), n, delta), 0.999)
-    return max(loss / q, 1.0) / (n * math.log(p * (1 - q) / (q * (1 - p))))
+    return min(max(loss / q, 1.0), 4.0) / (n * math.log(p * (1 - q) / (q * (1 - p))))

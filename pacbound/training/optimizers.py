@@ -83,7 +83,7 @@ class Preconditioned:
         self._inverse = torch.eye(self.width, device=z.device).repeat(self.blocks, 1, 1)
         self._recent = z.new_zeros(self._HELD, self.blocks, self.width)
         self._slot = torch.zeros(1, dtype=torch.int64, device=z.device)
-        self._momentum, self._power, self._rate = z.new_zeros(self.blocks, self.width), z.new_zeros(()), z.new_zeros(())
+        self._momentum, self._rate = z.new_zeros(self.blocks, self.width), z.new_zeros(())
         self._seen, self._pending, self.stale = 0, 0, False
 
     def in_blocks(self, vector: Tensor) -> Tensor:
@@ -125,7 +125,10 @@ class Preconditioned:
         self.stale = False
         # A covariance from few gradients is trusted less.
         damping = 0.1 + 30 / max(self._seen, 1)
-        factors = self.metric(1 / (damping * self.covariance.diagonal(dim1=1, dim2=2).mean() + 1e-30))
+        # The mean eigenvalue without the one or two huge ones that uncentred inputs give, which the norm is near.
+        trace = self.covariance.diagonal(dim1=1, dim2=2).sum()
+        typical = (trace - 0.99 * torch.linalg.matrix_norm(self.covariance).sum()) / len(self.z)
+        factors = self.metric(1 / (damping * typical + 1e-30))
         # A diverged run has no factor. It is reported at the end of its epoch.
         factors.diagonal(dim1=1, dim2=2).nan_to_num_(1, 1, 1).clamp_(min=0.5)
         self._inverse.zero_()[:, : self.free, : self.free] = torch.cholesky_inverse(factors, upper=True)
@@ -137,14 +140,13 @@ class Preconditioned:
         direction = self.from_blocks((self._momentum.lerp_(gradient, 0.1)[:, None] @ self._inverse)[:, 0])
         # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.
         power = direction.square().sum() / direction.count_nonzero().clamp(min=1)
-        self._power.copy_(torch.maximum(self._power.lerp(power, 0.05), power / 2))
-        self.z.detach().addcmul_(direction, self._rate / (self._power.sqrt() + 1e-20), value=-0.25)
+        self.z.detach().addcmul_(direction, self._rate / (power.sqrt() + 1e-20), value=-0.25)
 
     def state_dict(self) -> dict[str, Any]:
         """The inverse is not saved. It is formed afresh here as well as after loading, so that the two agree."""
         self.absorb()
         self.stale = True
-        return {name: getattr(self, name) for name in ("free", "stale", "covariance", "_momentum", "_power", "_seen")}
+        return {name: getattr(self, name) for name in ("free", "stale", "covariance", "_momentum", "_seen")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
