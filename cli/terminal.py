@@ -16,7 +16,7 @@ from pacbound import progress
 if TYPE_CHECKING:
     from pacbound.core.certificate import Certificate
 
-# Under torchrun, the first rank speaks for all.
+# Under torchrun, the first rank speaks for all. This is read from the environment, since torch is not loaded yet.
 LEADER = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"
 stdout, stderr = Console(quiet=not LEADER), Console(stderr=True, quiet=not LEADER)
 _LOG_EVERY_SECONDS = 10

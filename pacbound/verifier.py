@@ -164,9 +164,8 @@ def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray
     if errors > claim.train_errors:
         problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
     due = _consequences(message, decoded, min(claim.train_errors, len(wrong)), task, prior, claim.delta)
-    claimed_bounds = {"bound": claim.bound, **claim.other_bounds}
     due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
-    for name, value in claimed_bounds.items():
+    for name, value in [("bound", claim.bound), *claim.other_bounds.items()]:
         if value < due_bounds[name] - _TOLERANCE:
             problems.append(
                 f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "

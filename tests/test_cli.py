@@ -76,3 +76,13 @@ def test_help_imports_nothing_heavy(new_python):
 def test_figures_are_rounded_against_the_user():
     assert percent_up(0.100001) == "10.01%"
     assert (confidence(0.05), confidence(0.1), confidence(1e-9)) == ("95%", "90%", "99.9999999%")
+
+
+def test_a_bottleneck_is_shown_beside_lemma_one_analysed_and_drawn(pacbound_cli, tmp_path):
+    options = ("--model", "mlp", "--bottleneck", "8,2", "--prior-fraction", "0.5", "--effort", "quick")
+    code, out, _ = pacbound_cli("compute", *options, "--out", "r.json")
+    assert code == 0 and "Lemma 1" in out
+    code, out, _ = pacbound_cli("analyze", "r.json", "--constants", "alpha=1,lipschitz=0.5", "--out", "a.json")
+    assert code == 0 and "Theorem 4" in out
+    assert pacbound_cli("report", "a.json")[0] == 0
+    assert "Theorem 4" in (tmp_path / "a.html").read_text()

@@ -53,20 +53,22 @@ class DatasetInfo(Record):
     ]
     input_dtype: Literal["uint8", "float32", "int64"]
     classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
-    repeats: Count = Field(0, description="Certified examples that are copies of an earlier one.")
+    repeats: Count = Field(default=0, description="Certified examples that are copies of an earlier one.")
     majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
-    options: dict[str, JsonValue] = Field({}, description="The data options that were not at their defaults.")
-    preparation: dict[str, JsonValue] | None = Field(None, description="The schema fitted on a split left out of n.")
+    options: dict[str, JsonValue] = Field(default={}, description="The data options that were not at their defaults.")
+    preparation: dict[str, JsonValue] | None = Field(
+        default=None, description="The schema fitted on a split left out of n."
+    )
 
 
 class PriorInfo(Record):
     """Whatever the classifier depends on beside the message and the dataset's schema."""
 
-    model_sha256: Sha256 | None = Field(None, description="The fingerprint of a user's architecture.")
-    weights_sha256: Sha256 | None = Field(None, description="Of the pretrained or prior-split weights.")
+    model_sha256: Sha256 | None = Field(default=None, description="The fingerprint of a user's architecture.")
+    weights_sha256: Sha256 | None = Field(default=None, description="Of the pretrained or prior-split weights.")
     pretrained_on: str | None = None
     leak_check: Literal["passed", "not run"] | None = None
-    options: dict[str, JsonValue] = Field({}, description="What else is needed to build the declared network.")
+    options: dict[str, JsonValue] = Field(default={}, description="What else is needed to build the declared network.")
 
 
 class ClassBounds(Record):
@@ -103,7 +105,9 @@ class Certificate(Record):
     assumptions: tuple[str, ...]
     other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
     class_bounds: ClassBounds | None = None
-    training: dict[str, JsonValue] = Field({}, description="How the message was found. The bound does not use it.")
+    training: dict[str, JsonValue] = Field(
+        default={}, description="How the message was found. The bound does not use it."
+    )
     environment: dict[str, str]
     seconds: float
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pacbound import progress
+from pacbound.core import storage
 from pacbound.errors import InputError
 
 # A margin under this fraction of the scores' scale could flip on other hardware.
@@ -41,7 +43,7 @@ def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tens
 @contextmanager
 def exact() -> Iterator[None]:
     """No gradients, no autocast, and no TF32 or bfloat16 inside float32 kernels."""
-    kernels = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]  # type: ignore[attr-defined]
+    kernels: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]  # type: ignore[attr-defined]
     kernels += [getattr(torch.backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]
     before = [kernel.fp32_precision for kernel in kernels]
     try:
@@ -81,7 +83,7 @@ def run(
             part = slice(start, start + size)
             output = function(as_input(x[part if rows is None else rows[part]], device)).cpu().numpy()
             if start == 0:
-                outputs = np.empty((count, *output.shape[1:]), output.dtype)
+                outputs = storage.allocate((count, *output.shape[1:]), output.dtype, "The model's output")
             outputs[part] = output
     return outputs
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pacbound.core import storage
 from pacbound.core.seeds import SPLIT_SEED, Stream
-from pacbound.data import storage
 from pacbound.errors import InputError
 
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from pacbound.data import storage
+from pacbound.core import storage
 from pacbound.errors import InputError
 
 MAX_BUILTIN_BYTES = 512 << 20

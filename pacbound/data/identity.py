@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from pacbound.data import storage
+from pacbound.core import storage
 from pacbound.data.task import Examples
 from pacbound.errors import InputError
 from pacbound.progress import log

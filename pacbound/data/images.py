@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 from pydantic import Field
 
 from pacbound import progress
+from pacbound.core import storage
 from pacbound.core.certificate import Record
-from pacbound.data import storage
 from pacbound.data.source import Form, Request, Source
 from pacbound.errors import InputError
 

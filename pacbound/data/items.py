@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from pacbound import progress
-from pacbound.data import storage
+from pacbound.core import storage
 from pacbound.data.arrays import Arrays, as_array
 from pacbound.data.images import Images
 from pacbound.data.labels import as_labels

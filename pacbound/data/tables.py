@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pacbound import progress
-from pacbound.data import storage
+from pacbound.core import storage
 from pacbound.data.arrays import as_array
 from pacbound.data.cells import NOT_A_NUMBER, Cells, quoted
 from pacbound.data.columns import TEXT_BYTES, Sample, TableSchema, fit_features, fit_text, is_id

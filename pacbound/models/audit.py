@@ -80,7 +80,8 @@ def _as_tensor(value: Tensor | np.ndarray) -> Tensor:
 
 def _held(network: nn.Module) -> Iterator[tuple[str, Any]]:
     """Every array, opaque object and tensor other than a registered parameter that the network's attributes lead to."""
-    seen, waiting = {id(parameter): parameter for parameter in network.parameters()}, [("", network)]
+    seen: dict[int, Any] = {id(parameter): parameter for parameter in network.parameters()}
+    waiting: list[tuple[str, Any]] = [("", network)]
     while waiting:
         name, value = waiting.pop()
         if id(value) in seen or isinstance(value, _NOT_STATE):

@@ -147,7 +147,7 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
         raise InputError(
             f"{name} has no weights for {min(missing)}." + " It is not a classifier: use --tune head." * classifier
         )
-    model = with_fast_linears(model.float().eval())
+    with_fast_linears(model.float().eval())
     digest = hashlib.sha256()
     for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
         with path.open("rb") as file:
@@ -162,7 +162,7 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
     if config.get("do_center_crop"):
         side = _side(config["crop_size"])
     crop = config.get("crop_pct") or side / resized
-    statistics = (
+    mean, deviation = (
         (config["image_mean"], config["image_std"]) if config.get("do_normalize", True) else ([0.0] * 3, [1.0] * 3)
     )
     mode = "bicubic" if config.get("resample") == 3 else "bilinear"
@@ -171,7 +171,7 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
     )
     return HubModel(
         digest.hexdigest(),
-        lambda resolution: nn.Sequential(_Preprocess(resolution or side, crop, *statistics, mode), vision),
+        lambda resolution: nn.Sequential(_Preprocess(resolution or side, crop, mean, deviation, mode), vision),
         labels,
     )
 

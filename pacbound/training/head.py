@@ -80,6 +80,7 @@ class HeadProblem(Problem):
                 )
                 part.backward()
                 loss += part.detach()
+            assert held.grad is not None
             losses.append(float(loss))
             return losses[-1] + float(penalty.detach()), torch.autograd.grad((weights * held.grad).sum() + penalty, u)[
                 0

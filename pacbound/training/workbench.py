@@ -22,6 +22,8 @@ from pacbound.training.problem import Problem
 
 # A head is trained on at most this many projected numbers. Errors are always counted on every example.
 _HEAD_VALUES = 1 << 27
+# Nor does a small head gain from more examples than this.
+_HEAD_EXAMPLES = 100_000
 
 
 @dataclass
@@ -79,7 +81,7 @@ class Workbench:
         x, labels = self.features.of(network.stem, self.examples.x), self.examples.y
         targets = torch.tensor(labels) if self.soft_targets is None else self.soft_targets
         if isinstance(head := subspace.body, Head) and isinstance(projector := subspace.projector, KronHead):
-            if (most := _HEAD_VALUES // projector.right.shape[1]) < len(x):
+            if (most := min(_HEAD_VALUES // projector.right.shape[1], max(_HEAD_EXAMPLES, 200 * spec.dim))) < len(x):
                 rows = _sample(len(x), most)
                 labels, targets = labels[rows], targets[rows]
             else:

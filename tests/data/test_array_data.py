@@ -7,8 +7,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pacbound.core import storage
 from pacbound.core.certificate import DatasetInfo
-from pacbound.data import storage
 from pacbound.data.loading import load_task, prepare_inputs, reload_task
 from pacbound.data.task import UNKNOWN
 from pacbound.errors import InputError

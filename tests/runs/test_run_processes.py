@@ -80,7 +80,7 @@ def test_a_sweep_is_refused_where_it_cannot_run(small_sweep, monkeypatch):
 
 def test_two_ranks_count_each_error_once(blobs_file, tmp_path):
     # 371 examples are certified. The last batch has one, and so leaves a rank with none.
-    options = OPTIONS | {"batch_size": 37, "dim": 40, "lr": 0.2}
+    options = OPTIONS | {"batch_size": 37, "dim": 10, "model": "linear", "projector": "dense"}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*torchrun, "--nproc-per-node=2", "-m", "pacbound", "compute", "--dataset", blobs_file, *flags]
