@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the old content or the new, never a part."""
 
+import errno
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,10 @@ from pathlib import Path
 import platformdirs
 
 from pacbound.errors import InputError
+
+
+def is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_dir() -> Path:

@@ -26,6 +26,8 @@ _PILOT_EXAMPLES = 8000
 _PILOT_STEPS = 600
 # A network's coordinate costs about this many times a head's.
 _NETWORK_RATE = 1.7
+# A model is searched further only if its first forecast is within this factor of the best.
+_CONTENDER = 1.25
 _TUNABLE = ("quantizer", "levels", "step", "effort", "epochs", "quant_epochs", "lr", "batch_size", "rate_weight")
 
 Score = Callable[[Settings], float]
@@ -39,53 +41,46 @@ class _Search:
     # As the user gave them: only what is None here may change.
     given: Settings
 
-    def best(self) -> Settings:
+    def start(self) -> Settings:
         given = self.given
         quantizer = given.quantizer or ("kmeans" if given.levels else "lattice")
         levels = given.levels if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
-        start = given.but(quantizer=quantizer, levels=levels, model_options=self._first_options())
+        start = given.but(quantizer=quantizer, levels=levels)
+        if not self.bench.prior.build and "size" in MODELS[given.model]:
+            small = given.effort == "quick" and (given.dim or 0) <= self.room(start).largest
+            start = start.but(model_options={"size": int(not small)} | given.model_options)
         # A prior that keeps its own last layer has little left to learn.
         dim = _first_dim(len(self.bench.task.train)) // (16 if self.bench.prior.options.get("kept") else 1)
-        room = self._room(start)
+        room = self.room(start)
         start = start.but(dim=given.dim or room.fit(dim if room.head else round(dim / _NETWORK_RATE)))
         start = start.but(model_options=self._best_options(start))
-        if room.head:
-            return self._best_head(start)
-        return self._best_network(start)
+        if not room.head and given.dim is None:
+            start = _climb(start, self._dim_axis(1.5), 2 * EFFORTS[given.effort].moves, self.forecast)
+        return start
 
-    def _best_head(self, settings: Settings) -> Settings:
-        """A head trains in a second, so everything is compared on the real bound."""
-        moves = EFFORTS[self.given.effort].moves
-        axes = [self._dim_axis(1.3)] if self.given.dim is None else []
-        if self.given.rate_weight is None:
+    def forecast(self, settings: Settings) -> float:
+        """A head trains in a second, and gives its real bound. A network's is guessed from a short training."""
+        if self.room(settings).head:
+            return score(self.bench, settings)
+        seen = _PILOT_STEPS * settings.batch_size
+        pilot, epochs = self.bench.pilot(seen), min(20, math.ceil(seen / len(self.bench.examples)))
+        problem = pilot.problem(settings)
+        error = problem.errors([train_in_subspace(problem, settings.but(epochs=epochs), pilot.checkpoints).z])[0]
+        bits = objective.expected_bits(problem.dim) * _NETWORK_RATE
+        return objective.estimated_bound(error, bits, problem.n, problem.delta)
+
+    def finish(self, settings: Settings) -> Settings:
+        moves, axes = EFFORTS[self.given.effort].moves, []
+        if not self.room(settings).head:
+            moves //= 4
+        elif self.given.dim is None:
+            axes.append(self._dim_axis(1.3))
+        if self.room(settings).head and self.given.rate_weight is None:
             axes.append(lambda s, sign: s.but(rate_weight=round((s.rate_weight or 1) * 1.35**sign, 2)))
         # The quantizer comes last, since until then its step follows the other two by itself.
         for axis in 2 * axes + self._quantizer_axes(settings):
             settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
         return settings
-
-    def _best_network(self, settings: Settings) -> Settings:
-        """A network is trained in full only once. Its dimensions are compared after a short training."""
-        moves, examples = EFFORTS[self.given.effort].moves, len(self.bench.examples)
-        pilot = self.bench.pilot(_PILOT_STEPS * settings.batch_size)
-        epochs = min(20, math.ceil(_PILOT_STEPS * settings.batch_size / examples))
-
-        def forecast(trial: Settings) -> float:
-            problem = pilot.problem(trial)
-            error = problem.errors([train_in_subspace(problem, trial.but(epochs=epochs), pilot.checkpoints).z])[0]
-            return objective.estimated_bound(
-                error, objective.expected_bits(problem.dim) * _NETWORK_RATE, problem.n, problem.delta
-            )
-
-        if self.given.dim is None:
-            settings = _climb(settings, self._dim_axis(1.5), moves, forecast)
-        for axis in self._quantizer_axes(settings):
-            settings = _climb(settings, axis, moves // 4, lambda s: score(self.bench, s))
-        return settings
-
-    def _first_options(self) -> dict[str, int]:
-        sized = not self.bench.prior.build and "size" in MODELS[self.given.model]
-        return ({"size": int(self.given.effort != "quick")} if sized else {}) | self.given.model_options
 
     def _best_options(self, settings: Settings) -> dict[str, int]:
         """The options say what symmetries the images have, which a head on a part of them shows for any model."""
@@ -95,20 +90,20 @@ class _Search:
 
         def measure(options: dict[str, int]) -> float:
             stem = trial.but(model_options={"size": 0} | options)
-            return score(pilot, stem.but(dim=self._room(stem).fit(_first_dim(len(self.bench.task.train)))))
+            return score(pilot, stem.but(dim=self.room(stem).fit(_first_dim(len(self.bench.task.train)))))
 
         for name in (name for name in names if name not in chosen):
             chosen = min((chosen | {name: value} for value in range(builtin.OPTION_VALUES[name])), key=measure)
         return chosen
 
-    def _room(self, settings: Settings) -> Capacity:
+    def room(self, settings: Settings) -> Capacity:
         spec = self.bench.spec(settings.but(dim=1))
         return capacity(spec, build_network(spec, self.bench.task.info, self.bench.prior))
 
     def _dim_axis(self, ratio: float) -> Axis:
         def move(settings: Settings, sign: int) -> Settings:
             assert settings.dim
-            room = self._room(settings)
+            room = self.room(settings)
             wanted = settings.dim + sign * max(room.multiple, round(abs(settings.dim * (ratio**sign - 1))))
             # Rounding is better with the whole curvature, so stop at its limit before passing it.
             if settings.dim + room.multiple <= FULL_CURVATURE < wanted:
@@ -133,7 +128,16 @@ class _Search:
 def complete(bench: Workbench, settings: Settings) -> Settings:
     """Settings with a model, a dimension and a quantizer. What was trained on the way stays in the checkpoints."""
     _check(bench, settings)
-    found = [_Search(bench, settings.but(model=model)).best() for model in _models(bench, settings)]
+    searches = [_Search(bench, settings.but(model=model)) for model in _models(bench, settings)]
+    entries = [(search, search.start()) for search in searches]
+    # Of several models, those too small for the user's dimension drop out. If all are, the first says so.
+    entries = [(search, s) for search, s in entries if (s.dim or 0) <= search.room(s).largest] or entries[:1]
+    if len(entries) > 1:
+        forecasts = [search.forecast(start) for search, start in entries]
+        entries = [
+            entry for entry, value in zip(entries, forecasts, strict=True) if value <= _CONTENDER * min(forecasts)
+        ]
+    found = [search.finish(start) for search, start in entries]
     return found[0] if len(found) == 1 else min(found, key=lambda candidate: score(bench, candidate))
 
 

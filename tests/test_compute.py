@@ -119,6 +119,11 @@ def test_the_search_keeps_what_is_set_and_beats_its_start(bars):
     )
 
 
+def test_a_model_too_small_for_the_dimension_drops_out_of_the_search(bars):
+    assert pacbound.compute(dataset=bars(100), dim=400, step=3.0, rate_weight=1).model == "scattering"
+    assert pacbound.compute(dataset=bars(100), dim=400, **QUICK).model_options["size"] == 1
+
+
 def test_many_classes_and_a_large_dimension_need_no_square_matrix():
     generator = np.random.default_rng(0)
     y = np.arange(3000) % 100

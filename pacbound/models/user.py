@@ -17,6 +17,7 @@ from torch.nn import functional
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.seeds import Stream
 from pacbound.errors import InputError, PacboundError
+from pacbound.files import is_full_disk
 
 
 class Logits(nn.Module):
@@ -61,9 +62,9 @@ def display_name(model: Any) -> str:
 def users_code(doing: str) -> Iterator[None]:
     try:
         yield
-    except PacboundError:
-        raise
     except Exception as error:
+        if isinstance(error, PacboundError) or is_full_disk(error):
+            raise
         raise InputError(f"{doing} failed with {type(error).__name__}: {error}") from error
 
 

@@ -1,11 +1,10 @@
 """Runs points one after another in one process, keeping the latest data and prior for the next."""
 
-import errno
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pacbound import certified, pipeline, preparation
+from pacbound import certified, files, pipeline, preparation
 from pacbound.core import evaluation
 from pacbound.data.task import Task
 from pacbound.errors import InputError, PacboundError
@@ -42,7 +41,7 @@ def form_of(settings: Settings) -> str:
 def cause(error: BaseException) -> str:
     """Why a point failed. A full disk would fail every other too, so that ends the sweep."""
     for reason in (error, error.__cause__):
-        if isinstance(reason, OSError) and reason.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if files.is_full_disk(reason):
             raise InputError(
                 f"{str(error).rstrip('.')}. Finished points are kept: make room, and run the same command again."
             ) from error
