@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -88,7 +88,7 @@ def working() -> Iterator[None]:
     progress.log.setLevel(logging.INFO)
     try:
         # Whatever a user's model prints must not end up in --json's output.
-        with bars, progress.listening(listen), redirect_stdout(stderr.file):
+        with nullcontext() if bars.disable else bars, progress.listening(listen), redirect_stdout(stderr.file):
             yield
     finally:
         progress.log.removeHandler(handler)

@@ -20,7 +20,7 @@ def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or name the command that installs it."""
     try:
         return importlib.import_module(module)
-    except ImportError as error:
+    except (ImportError, RuntimeError) as error:
         raise InputError(
             f"This needs {module} ({error}). In pacbound's source folder, run: pip install '.[{extra}]'"
         ) from error

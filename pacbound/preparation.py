@@ -41,6 +41,10 @@ def check_settings(settings: Settings) -> None:
             transfer and settings.prior_fraction,
             "--prior-fraction trains its own prior, so it takes no pretrained weights.",
         ),
+        (
+            str(model).startswith("timm:") and transfer and not from_hub and not settings.prior_weights,
+            f"{model} is an architecture alone. Name its weights with their tag, as in timm:resnet18.a1_in1k.",
+        ),
         (from_hub and settings.prior_weights, f"{model} brings its own weights. Leave out --prior-weights."),
         (
             settings.pretrained_on is not None and priors.is_built_in(model) and not settings.prior_weights,

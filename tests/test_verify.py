@@ -55,7 +55,7 @@ def test_an_honest_certificate_passes_and_so_does_a_weaker_claim(verify, report)
         ("assumptions", lambda value: value[1:]),
         ("other_bounds", lambda value: value | {"binomial": 0.01}),
         ("dataset", lambda value: value | {"sha256": "0" * 64}),
-        ("dataset", lambda value: value | {"input_shape": [1, 10**6, 10**6]}),
+        ("dataset", lambda value: value | {"input_shape": [1, 4000, 4000]}),
         ("dataset", lambda value: value | {"classes": value["classes"][::-1]}),
         ("dataset", lambda value: value | {"options": {"train_size": 500}}),
         ("message", lambda value: value | {"bits": value["bits"] - 9}),

@@ -53,7 +53,8 @@ class HubModel:
 
 
 def is_hub(model: Any) -> bool:
-    return isinstance(model, str) and model.startswith(("hf:", "timm:"))
+    """timm names weights with a tag, as in resnet18.a1_in1k. A name without one is only an architecture."""
+    return isinstance(model, str) and (model.startswith("hf:") or (model.startswith("timm:") and "." in model))
 
 
 def published_source(name: str) -> str | None:

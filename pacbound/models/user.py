@@ -1,6 +1,7 @@
 """A user's model, as a private copy that maps a batch to one logit for each class."""
 
 import copy
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -16,7 +17,7 @@ from torch.nn import functional
 
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.seeds import Stream
-from pacbound.errors import InputError, PacboundError
+from pacbound.errors import InputError, PacboundError, require
 from pacbound.files import is_full_disk
 
 
@@ -113,6 +114,8 @@ def probe(data: DatasetInfo) -> Tensor:
 
 def _resolve(reference: str) -> Any:
     source, _, name = reference.rpartition(":")
+    if source == "timm":
+        return functools.partial(_from_timm, name)
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
         raise InputError(f"There is no file {source}. A model is named as file.py:name or package.module:name.")
@@ -126,6 +129,13 @@ def _resolve(reference: str) -> Any:
     if not hasattr(module, name):
         raise InputError(f"{source} defines nothing called {name!r}.")
     return getattr(module, name)
+
+
+def _from_timm(name: str, input_shape: tuple[int, ...], num_classes: int) -> nn.Module:
+    timm = require("timm", "timm")
+    # Models with position embeddings are built for one size, and the others do not take it.
+    sized = {"img_size": input_shape[1:]} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}
+    return timm.create_model(name, pretrained=False, in_chans=input_shape[0], num_classes=num_classes, **sized)
 
 
 def _run_file(path: Path) -> Any:

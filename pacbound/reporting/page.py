@@ -137,7 +137,7 @@ def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
     own = {"--dataset": data.name} if data.kind != "builtin" else {}
     if ":" in certificate.model:
         own["--model"] = certificate.model
-    if prior and prior.pretrained_on is not None and not certificate.model.startswith(("hf:", "timm:")):
+    if prior and prior.pretrained_on is not None and "classifier" not in prior.options:
         own["--prior-weights"] = "WEIGHTS"
     command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
     advice = "This page only shows what the certificate claims. To check it, run this in the page's folder"

@@ -1,12 +1,13 @@
 """What makes a training step fast on each kind of device. Certification uses none of it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
 from pacbound.progress import log
+from pacbound.training.batches import Batches
 
 _WARM_UP_STEPS = 3
 
@@ -21,6 +22,25 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def low_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device), cache_enabled=False)
+
+
+def survives_bfloat16(loss: Callable[[Tensor, Tensor], Tensor], parameters: Sequence[Tensor], batches: Batches) -> bool:
+    """Some layers have no bfloat16 kernel, and some kernels give wild gradients at odd shapes. A trial shows it."""
+
+    def gradient_norm(rows: tuple[Tensor, Tensor], low: bool) -> float:
+        with low_precision(batches.device, low):
+            value = loss(*batches.take(*rows))
+        gradients = torch.autograd.grad(value, parameters, materialize_grads=True)
+        return float(sum(gradient.square().sum() for gradient in gradients)) ** 0.5
+
+    if not has_bfloat16(batches.device):
+        return False
+    rows = batches.split(torch.arange(min(len(batches), 128)), 128)[0]
+    try:
+        exact = gradient_norm(rows, low=False)
+        return all(exact / 3 <= gradient_norm(rows, low=True) <= exact * 3 for _ in range(3))
+    except RuntimeError:
+        return False
 
 
 class Captured:

@@ -117,7 +117,9 @@ class Preconditioned:
 
     def metric(self, scale: float | Tensor) -> Tensor:
         """Upper Cholesky factors of I + scale * covariance, among the free places."""
-        matrices = self.covariance[:, : self.free, : self.free] * scale
+        # The limit keeps the condition number within what float32 can factorise.
+        limit = 1e5 / (torch.linalg.matrix_norm(self.covariance).amax() + 1e-30)
+        matrices = self.covariance[:, : self.free, : self.free] * limit.clamp(max=scale)
         matrices.diagonal(dim1=1, dim2=2).add_(1)
         return torch.linalg.cholesky_ex(matrices, upper=True).L
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from pacbound.core import evaluation
 from pacbound.models.subspace import Subspace
 from pacbound.training import objective
-from pacbound.training.acceleration import low_precision
+from pacbound.training.acceleration import low_precision, survives_bfloat16
 from pacbound.training.batches import Batches
 
 
@@ -42,8 +42,15 @@ class Problem:
     def batches(self) -> Batches:
         return Batches(self.x, self.targets, self.device)
 
+    @cached_property
+    def _in_bfloat16(self) -> bool:
+        z = torch.linspace(-0.3, 0.3, self.dim, device=self.device, requires_grad=True)
+        return self.subspace.projector.size >= 4096 and survives_bfloat16(
+            lambda x, targets: objective.surrogate(self.subspace(z, x), targets, 0.01).mean(), [z], self.batches
+        )
+
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
-        with low_precision(self.device, self.subspace.projector.size >= 4096):
+        with low_precision(self.device, self._in_bfloat16):
             return self.subspace(z, x).float()
 
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:

@@ -27,10 +27,8 @@ class Rounding(Preconditioned):
     def __init__(self, problem: Problem, trained: Trained, settings: Settings, lr: float = 0) -> None:
         super().__init__(trained.z.to(problem.device, copy=True).requires_grad_(), lr)
         self.load_state_dict(trained.optimizer)
-        # The curvature is about the covariance of a batch's gradient times the batch's size. The limit keeps the
-        # factorisation within float32 when bits are free.
-        ceiling = 1e4 / (float(self.covariance.diagonal(dim1=1, dim2=2).mean()) + 1e-30)
-        self.scale = min(min(settings.batch_size, len(problem.x)) / trained.decay, ceiling)
+        # The curvature is about the covariance of a batch's gradient, times the batch's size.
+        self.scale = min(settings.batch_size, len(problem.x)) / trained.decay
         self.size = 1.0
 
     def prepare(self, index: int, steps: int) -> None:

@@ -238,3 +238,18 @@ def test_a_real_model_from_the_hub():
     certified = pacbound.compute(model, "digits", resolution=42)
     assert certified.bound < 0.8 and "LVD-142M" in certified.prior.pretrained_on
     assert pacbound.verify(certified, model=model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model, options",
+    [
+        ("timm:resnet18.a1_in1k", {"resolution": 32}),
+        ("timm:resnet10t", {"dim": 60, "epochs": 12, "quant_epochs": 4}),
+    ],
+)
+def test_timm_with_and_without_weights(bars, model, options):
+    pytest.importorskip("timm")
+    certified = pacbound.compute(model, bars(), **options, **QUICK)
+    assert certified.setting == ("transfer" if "." in model else "scratch") and certified.train_error < 0.5
+    assert pacbound.verify(certified, bars(), model=model)

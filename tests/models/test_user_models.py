@@ -11,7 +11,7 @@ from torch import nn
 
 import pacbound
 
-QUICK = {"effort": "quick", "dim": 60, "levels": 5, "epochs": 12, "quant_epochs": 2, "batch_size": 64, "device": "cpu"}
+QUICK = {"effort": "quick", "dim": 60, "epochs": 12, "quant_epochs": 6, "batch_size": 64, "device": "cpu"}
 
 
 class Net(nn.Module):
