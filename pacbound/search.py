@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pacbound.core.message import MODELS
+from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import builtin
 from pacbound.models.subspace import Capacity, build_network, capacity
@@ -18,7 +19,6 @@ from pacbound.training import objective
 from pacbound.training.checkpoints import digest
 from pacbound.training.coordinates import train_in_subspace
 from pacbound.training.effort import EFFORTS
-from pacbound.training.optimizers import FULL_CURVATURE
 from pacbound.training.quantizers import DEFAULT_LEVELS, lattice_step, train_quantized
 from pacbound.training.workbench import Workbench
 
@@ -50,7 +50,7 @@ class _Search:
             small = given.effort == "quick" and (given.dim or 0) <= self.room(start).largest
             start = start.but(model_options={"size": int(not small)} | given.model_options)
         # A prior that keeps its own last layer has little left to learn.
-        dim = _first_dim(len(self.bench.task.train)) // (16 if self.bench.prior.options.get("kept") else 1)
+        dim = _first_dim(self.bench.task) // (16 if self.bench.prior.options.get("kept") else 1)
         room = self.room(start)
         start = start.but(dim=given.dim or room.fit(dim if room.head else round(dim / _NETWORK_RATE)))
         start = start.but(model_options=self._best_options(start))
@@ -90,7 +90,7 @@ class _Search:
 
         def measure(options: dict[str, int]) -> float:
             stem = trial.but(model_options={"size": 0} | options)
-            return score(pilot, stem.but(dim=self.room(stem).fit(_first_dim(len(self.bench.task.train)))))
+            return score(pilot, stem.but(dim=self.room(stem).fit(_first_dim(self.bench.task))))
 
         for name in (name for name in names if name not in chosen):
             chosen = min((chosen | {name: value} for value in range(builtin.OPTION_VALUES[name])), key=measure)
@@ -105,9 +105,6 @@ class _Search:
             assert settings.dim
             room = self.room(settings)
             wanted = settings.dim + sign * max(room.multiple, round(abs(settings.dim * (ratio**sign - 1))))
-            # Rounding is better with the whole curvature, so stop at its limit before passing it.
-            if settings.dim + room.multiple <= FULL_CURVATURE < wanted:
-                wanted = FULL_CURVATURE
             return settings.but(dim=room.fit(min(wanted, MAX_DIM)))
 
         return move
@@ -183,9 +180,9 @@ def _check(bench: Workbench, settings: Settings) -> None:
             )
 
 
-def _first_dim(n: int) -> int:
-    """The best messages grow more slowly than the data."""
-    return round(3 * n**0.58)
+def _first_dim(task: Task) -> int:
+    """The best messages grow more slowly than the examples and the classes do."""
+    return min(round(0.8 * (len(task.train) * (len(task.info.classes) - 1)) ** 0.58), MAX_DIM)
 
 
 def _climb(settings: Settings, axis: Axis, moves: int, measure: Score) -> Settings:

@@ -1,10 +1,10 @@
 """What makes a training step fast on each kind of device. Certification uses none of it."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pacbound.progress import log
 from pacbound.training.batches import Batches
@@ -24,23 +24,28 @@ def low_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device), cache_enabled=False)
 
 
-def survives_bfloat16(loss: Callable[[Tensor, Tensor], Tensor], parameters: Sequence[Tensor], batches: Batches) -> bool:
-    """Some layers have no bfloat16 kernel, and some kernels give wild gradients at odd shapes. A trial shows it."""
-
-    def gradient_norm(rows: tuple[Tensor, Tensor], low: bool) -> float:
-        with low_precision(batches.device, low):
-            value = loss(*batches.take(*rows))
-        gradients = torch.autograd.grad(value, parameters, materialize_grads=True)
-        return float(sum(gradient.square().sum() for gradient in gradients)) ** 0.5
-
+def survives_bfloat16(network: nn.Module, forward: Callable[[Tensor], Tensor], batches: Batches) -> bool:
+    """A trial pass, since some layers have no bfloat16 kernel. `forward` runs `network` on a batch."""
     if not has_bfloat16(batches.device):
         return False
-    rows = batches.split(torch.arange(min(len(batches), 128)), 128)[0]
+
+    def check(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        # In torch 2.11 and 2.13, the CPU's gradient for this shape reads memory that was never written.
+        if inputs and inputs[0].is_cpu and min(inputs[0].shape[2:]) == 1 and max(layer.stride) > 1:  # type: ignore[arg-type]
+            raise RuntimeError("a strided convolution on a map one pixel wide")
+
+    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)]
+    hooks = [layer.register_forward_pre_hook(check) for layer in convolutions]
     try:
-        exact = gradient_norm(rows, low=False)
-        return all(exact / 3 <= gradient_norm(rows, low=True) <= exact * 3 for _ in range(3))
+        with torch.no_grad(), low_precision(batches.device):
+            return bool(
+                forward(batches.take(*batches.split(torch.arange(min(len(batches), 8)), 8)[0])[0]).isfinite().all()
+            )
     except RuntimeError:
         return False
+    finally:
+        for hook in hooks:
+            hook.remove()
 
 
 class Captured:

@@ -67,15 +67,10 @@ def train_weights(
         loss = functional.cross_entropy(logits, labels, reduction="none", ignore_index=UNKNOWN, label_smoothing=0.1)
         return loss + extra_loss() if extra_loss else loss, logits.argmax(dim=1) != labels
 
+    batches = Batches(examples.x, torch.tensor(examples.y), device)
+    in_bfloat16 = images and survives_bfloat16(network.to(device).eval(), network, batches)
     network.to(device).train()
-    batches, parameters = Batches(examples.x, torch.tensor(examples.y), device), list(network.parameters())
-    torch.manual_seed(seed)
-    in_bfloat16 = images and survives_bfloat16(
-        lambda x, labels: functional.cross_entropy(network(x).float(), labels, ignore_index=UNKNOWN),
-        parameters,
-        batches,
-    )
-    goal = Goal(parameters, losses, state=list(network.buffers()))
+    goal = Goal(list(network.parameters()), losses, state=list(network.buffers()))
     descend(goal, batches, schedule, checkpoints, key, "Training the prior")
     network.cpu().eval().load_state_dict(distributed.from_leader(lambda: weights_of(network)))
 

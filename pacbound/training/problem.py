@@ -44,10 +44,9 @@ class Problem:
 
     @cached_property
     def _in_bfloat16(self) -> bool:
-        z = torch.linspace(-0.3, 0.3, self.dim, device=self.device, requires_grad=True)
-        return self.subspace.projector.size >= 4096 and survives_bfloat16(
-            lambda x, targets: objective.surrogate(self.subspace(z, x), targets, 0.01).mean(), [z], self.batches
-        )
+        z = torch.zeros(self.dim, device=self.device)
+        large = self.subspace.projector.size >= 4096
+        return large and survives_bfloat16(self.subspace, lambda x: self.subspace(z, x), self.batches)
 
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         with low_precision(self.device, self._in_bfloat16):

@@ -165,3 +165,9 @@ def test_verify_takes_code_from_its_command_line_and_checks_its_fingerprint(bars
     (tmp_path / "net.py").write_text(SOURCE.replace("tanh", "relu"))
     code, out, _ = pacbound_cli("verify", "r.json", *given)
     assert code == 1 and "not the certified model" in out
+
+
+def test_a_strided_convolution_on_one_pixel_trains(bars):
+    """Its bfloat16 gradient on a CPU is garbage, so such a model must stay in float32."""
+    layers = [nn.Conv2d(1, 64, 12), nn.ReLU(), nn.Conv2d(64, 64, 3, stride=2, padding=1), nn.Flatten()]
+    assert pacbound.compute(nn.Sequential(*layers, nn.Linear(64, 2)), bars(classes=2), **QUICK).train_error < 0.15
