@@ -5,24 +5,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import MODELS, Spec
 from pacbound.errors import InputError
 from pacbound.models import audit, hub, images, ordinary, user
-from pacbound.models.communication import makes_hard_choices
 from pacbound.models.initial import initialise
-from pacbound.models.network import Head, Network, Prior
+from pacbound.models.network import Network, Prior
+from pacbound.models.tuning import TUNES, Backbone, last_linear, tuned
 from pacbound.models.weights import Weights, load_into, weights_sha256
 from pacbound.progress import log
 
-# The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
-TUNES = ("head", "all", "norm")
-_TUNING_GAIN = 0.1
 BUILT_IN = tuple(name for name in MODELS if name != "declared")
 
 ARCHITECTURE = "The model's architecture was chosen without seeing the certified examples."
@@ -73,7 +68,7 @@ def architecture(model: Any, data: DatasetInfo) -> nn.Module:
 def from_weights(model: Any, data: DatasetInfo, weights: Weights, source: str, tune: str) -> Prior:
     """Transfer from a file. Only the last linear layer may be for other classes."""
     network = architecture(model, data).eval()
-    complete = load_into(network, weights, spare=_last_linear(network, data))
+    complete = load_into(network, weights, spare=last_linear(network, data))
     info = PriorInfo(weights_sha256=weights_sha256(weights), pretrained_on=source)
     return _with_weights(model, network, data, info, complete, tune)
 
@@ -95,28 +90,22 @@ def _with_weights(
         assumptions.insert(0, ARCHITECTURE)
         info = info.model_copy(update={"model_sha256": audit.fingerprint(network, user.probe(data))})
     mirrored: Callable[[nn.Module], nn.Module] = images.Mirrored if info.options.get("mirror") else lambda same: same
-    whole = None
     try:
-        whole = mirrored(user.with_logits(network, data)) if complete else None
+        logits = user.with_logits(network, data) if complete else None
     except InputError:
+        # It is for other classes, and still has features to give.
         if tune == "none":
             raise
-    last, backbone = _last_linear(network, data), copy.deepcopy(network)
+        logits = None
+    last, features = last_linear(network, data), copy.deepcopy(network)
     if last:
-        backbone.set_submodule(last, nn.Identity())
-    stem = mirrored(_Flat(backbone if last != "" else nn.Identity()))
+        features.set_submodule(last, nn.Identity())
+    backbone = mirrored(Backbone(nn.Identity() if last == "" else features))
+    whole = mirrored(logits) if logits else None
+    own_head = user.Logits(network.get_submodule(last), logits.columns) if logits and last is not None else None
 
     def build(spec: Spec) -> Network:
-        if spec.dim and spec.options["kept"] and whole and last is not None and _tune(spec) == "head":
-            body = user.Logits(
-                copy.deepcopy(network.get_submodule(last)).requires_grad_(), getattr(whole, "columns", None)
-            )
-            built = Network(_gently(body), stem)
-        else:
-            built = _tuned(spec, data, lambda: stem, whole)
-        if built.stem and makes_hard_choices(stem):
-            return Network(nn.Sequential(copy.deepcopy(stem).cpu().requires_grad_(False), built.body))
-        return built
+        return tuned(spec, data, lambda: backbone, whole, own_head)
 
     return _pretrained(name, build, info, tuple(assumptions), whole is not None, tune, resolution=0)
 
@@ -130,12 +119,12 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
         if not named and not all(wanted.isdecimal() for wanted in data.classes):
             raise InputError(f"The outputs of {name} ({', '.join(model.labels[:5])}, ...) do not name these classes.")
         whole = user.Logits(model.at(0), columns) if named else user.with_logits(model.at(0), data)
-    stem_at = functools.cache(lambda side: _Flat(model.at(side), cache_as=f"{model.sha256} {side}"))
+    stem_at = functools.cache(lambda side: Backbone(model.at(side), cache_as=f"{model.sha256} {side}"))
 
     def build(spec: Spec) -> Network:
         if (side := spec.options.get("resolution", 0)) > 1024:
             raise MessageError(f"The message asks for images {side:,} pixels wide, and the limit is 1,024.")
-        return _tuned(spec, data, lambda: stem_at(side), whole)
+        return tuned(spec, data, lambda: stem_at(side), whole)
 
     info = PriorInfo(weights_sha256=model.sha256, pretrained_on=source, options={"classifier": tune == "none"})
     assumptions = (ARCHITECTURE, _PRETRAINED.format(source=source))
@@ -169,72 +158,3 @@ def _pretrained(
         info=info,
         assumptions=assumptions,
     )
-
-
-def _tune(spec: Spec) -> str:
-    if spec.options["tune"] >= len(TUNES):
-        raise MessageError("The message names a way of tuning that this release does not have.")
-    return TUNES[spec.options["tune"]]
-
-
-def _tuned(spec: Spec, data: DatasetInfo, stem: Callable[[], nn.Module], whole: nn.Module | None) -> Network:
-    """Normalisation statistics stay as they are: every network here is in evaluation mode for good."""
-    if spec.dim == 0:
-        if whole is None:
-            raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
-        return Network(copy.deepcopy(whole).cpu())
-    last = None
-    if spec.options["kept"] and _tune(spec) != "head" and whole is not None:
-        body = copy.deepcopy(whole).cpu()
-        last = body.get_submodule(_last_linear(body, data) or "")
-    else:
-        with user.users_code("Running the pretrained network"), torch.no_grad():
-            width = stem().eval()(user.probe(data)[:1].to(next(stem().parameters(), torch.empty(0)).device)).shape[1]
-        head = Head(width, len(data.classes), _UnitLength())
-        if _tune(spec) == "head":
-            return Network(head, stem())
-        body = nn.Sequential(copy.deepcopy(stem()).cpu(), head)
-    for layer in body.modules():
-        free = _tune(spec) == "all" or "Norm" in type(layer).__name__ or isinstance(layer, Head) or layer is last
-        for parameter in layer.parameters(recurse=False):
-            parameter.requires_grad_(free)
-    return Network(_gently(body))
-
-
-def _gently(body: nn.Module) -> nn.Module:
-    """Trained weights should move by much less than their own size."""
-    for layer in body.modules():
-        if not isinstance(layer, Head):
-            layer.subspace_gain = _TUNING_GAIN  # type: ignore[assignment]
-    return body
-
-
-def _last_linear(network: nn.Module, data: DatasetInfo) -> str | None:
-    """The name of the last layer with weights to run, if that is a linear one."""
-    ran: list[tuple[str, nn.Module]] = []
-    layers = [(name, layer) for name, layer in network.named_modules() if list(layer.parameters(recurse=False))]
-    hooks = [
-        layer.register_forward_pre_hook(lambda layer, *_, name=name: ran.append((name, layer)))
-        for name, layer in layers
-    ]
-    with torch.no_grad():
-        network(user.probe(data))
-    for hook in hooks:
-        hook.remove()
-    return ran[-1][0] if ran and isinstance(ran[-1][1], nn.Linear) and ran.count(ran[-1]) == 1 else None
-
-
-class _Flat(nn.Module):
-    """A network's output as one row of features. `cache_as` names the network, if its features are worth storing."""
-
-    def __init__(self, network: nn.Module, cache_as: str | None = None) -> None:
-        super().__init__()
-        self.network, self.cache_as = network, cache_as
-
-    def forward(self, x: Tensor) -> Tensor:
-        return user.first_tensor(self.network(x)).reshape(x.shape[0], -1)
-
-
-class _UnitLength(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.normalize(x - x.mean(dim=1, keepdim=True), eps=1e-6)

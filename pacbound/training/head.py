@@ -9,12 +9,10 @@ import torch
 from torch import Tensor
 
 from pacbound.core.projectors import KronHead
-from pacbound.training import lattice, lbfgs, objective
-from pacbound.training.optimizers import FULL_CURVATURE
+from pacbound.training import curvature, lattice, lbfgs, objective
 from pacbound.training.problem import Problem
 
-# How many examples curvature is measured on, and how many logits are held at once.
-_CURVATURE_EXAMPLES = 6000
+# How many logits are held at once.
 _LOGITS = 1 << 21
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.27
@@ -75,16 +73,14 @@ class HeadProblem(Problem):
             held, loss = weights.detach().requires_grad_(), z.new_zeros(())
             for x, targets in self._chunks(self.batches.targets, len(weights)):
                 # Examples along the last axis: softmax vectorises over them, not over a few classes.
-                part = objective.surrogate((x @ held.T).T[None], targets.movedim(0, -1)[None], power).sum() / len(
-                    self.x
-                )
+                logits = (x @ held.T).T[None]
+                part = objective.surrogate(logits, targets.movedim(0, -1)[None], power).sum() / len(self.x)
                 part.backward()
                 loss += part.detach()
             assert held.grad is not None
             losses.append(float(loss))
-            return losses[-1] + float(penalty.detach()), torch.autograd.grad((weights * held.grad).sum() + penalty, u)[
-                0
-            ]
+            (gradient,) = torch.autograd.grad((weights * held.grad).sum() + penalty, u)
+            return losses[-1] + float(penalty.detach()), gradient
 
         start = torch.linalg.solve(whitening, z.view(len(whitening), -1)).flatten()
         return unwhitened(lbfgs.minimise(evaluate, start, steps)).masked_fill(padding, 0), losses[-1]
@@ -96,37 +92,12 @@ class HeadProblem(Problem):
     def metric(self, z: Tensor, decay: float) -> lattice.Metric:
         """How much the objective minds a change of coordinates near its minimum z. The latest is remembered."""
         if self._metric is None or not torch.equal(self._metric[0], z):
-            self._metric = z, self._factors(z.to(self.device), decay)
+            at, basis = z.to(self.device), self.projector.left
+            traces = [self._trace(at, *chunk) for chunk in self._chunks(self.batches.targets, len(basis))]
+            drawn, shares = curvature.draw_examples(torch.cat(traces))
+            x = self.features[drawn]
+            self._metric = z, curvature.head_metric(x, self.logits(at, x), shares, basis, self.dim, decay)
         return self._metric[1]
-
-    def _factors(self, z: Tensor, decay: float) -> lattice.Metric:
-        """From the Gauss-Newton matrix, on examples drawn in proportion to their share of it."""
-        traces = torch.cat(
-            [self._trace(z, *chunk) for chunk in self._chunks(self.batches.targets, len(self.projector.left))]
-        )
-        chances = (traces * _CURVATURE_EXAMPLES / traces.sum().clamp(min=1e-30)).clamp(max=1)
-        drawn = torch.rand(len(traces), generator=torch.Generator().manual_seed(0)).to(self.device) < chances
-        x, shares = self.features[drawn], traces[drawn] / chances[drawn] / len(traces)
-        basis, columns = self.projector.left.double(), x.shape[1]
-        rows = basis.shape[1]
-        if self.dim > FULL_CURVATURE:
-            # Taking the classes alike gives I x B, so each row of Z is rounded by itself in the one small metric B.
-            factor = lattice.factorise((x.T @ (x * shares[:, None]) / rows).cpu(), decay)
-            lengths = (len(range(row, self.dim, rows)) for row in range(rows))
-            return [(slice(row, None, rows), factor[:length, :length]) for row, length in enumerate(lengths)]
-        p = self.logits(z, x).double().softmax(dim=1)
-        means, scales = p @ basis, shares / (1 - p.square().sum(dim=1)).clamp(min=1e-12)
-        curvature = x.new_empty(columns, rows, columns, rows)
-        for i in range(rows):
-            covariances = ((p * basis[:, i]) @ basis[:, : i + 1] - means[:, i, None] * means[:, : i + 1]) * scales[
-                :, None
-            ]
-            blocks = (x.T @ (covariances.float()[:, :, None] * x[:, None]).flatten(1)).view(columns, i + 1, columns)
-            curvature[:, i, :, : i + 1] = blocks.transpose(1, 2)
-            curvature[:, : i + 1, :, i] = blocks
-        return [
-            (slice(None), lattice.factorise(curvature.view(columns * rows, -1)[: self.dim, : self.dim].cpu(), decay))
-        ]
 
     def _trace(self, z: Tensor, x: Tensor, targets: Tensor) -> Tensor:
         logits = self.logits(z, x)

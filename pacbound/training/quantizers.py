@@ -74,16 +74,13 @@ def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints
 
 
 def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
-    points = [] if settings.quantizer == "lattice" else [trained.z]
+    head, points = isinstance(problem, HeadProblem), [] if settings.quantizer == "lattice" else [trained.z]
     # For a head, rounding first costs a moment and is much the better start.
-    if settings.quantizer == "lattice" or (settings.quantizer == "kmeans" and isinstance(problem, HeadProblem)):
+    if settings.quantizer == "lattice" or (settings.quantizer == "kmeans" and head):
         rounded = train_quantized(problem, trained, settings.but(quantizer="lattice", levels=None), checkpoints)
-        z = torch.from_numpy(rounded.quantized.coordinates)
-        points.append(
-            z * lattice.step_size(trained.z, lattice_step(problem, trained, settings))[1]
-            if isinstance(problem, HeadProblem)
-            else z
-        )
+        # A head's step was left out of its message, and its loss needs it back.
+        size = lattice.step_size(trained.z, lattice_step(problem, trained, settings))[1] if head else 1
+        points.append(size * torch.from_numpy(rounded.quantized.coordinates))
     start = codebook.uniform_start if settings.quantizer == "uniform" else codebook.kmeans_start
 
     def best_start() -> tuple[Rounded, Tensor, Tensor]:
@@ -105,10 +102,9 @@ def _schedule(problem: Problem, settings: Settings, lr: float, share: float) -> 
     """By default, quantizing gets a share of the epochs that training had."""
     epochs = settings.quant_epochs
     if epochs is None:
-        head = isinstance(problem, HeadProblem)
-        epochs = math.ceil(
-            share * epochs_for(settings.but(effort="quick", epochs=None) if head else settings, len(problem.x))
-        )
+        # A head's own epochs are iterations of L-BFGS, which say nothing of how long minibatches need.
+        budget = settings.but(effort="quick", epochs=None) if isinstance(problem, HeadProblem) else settings
+        epochs = math.ceil(share * epochs_for(budget, len(problem.x)))
     return Schedule(epochs, lr, settings.batch_size, settings.seed + 1)
 
 

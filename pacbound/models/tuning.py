@@ -1,0 +1,94 @@
+"""Which weights of a trained network a message moves. Normalisation statistics never do."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pacbound.core.bits import MessageError
+from pacbound.core.certificate import DatasetInfo
+from pacbound.core.message import Spec
+from pacbound.models import user
+from pacbound.models.communication import makes_hard_choices
+from pacbound.models.network import Head, Network
+
+# The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
+TUNES = ("head", "all", "norm")
+# Trained weights should move by much less than their own size.
+_GAIN = 0.1
+
+
+class Backbone(nn.Module):
+    """A network's output as one row of features. `cache_as` names the network, if its features are worth storing."""
+
+    def __init__(self, network: nn.Module, cache_as: str | None = None) -> None:
+        super().__init__()
+        self.network, self.cache_as = network, cache_as
+
+    def forward(self, x: Tensor) -> Tensor:
+        return user.first_tensor(self.network(x)).reshape(x.shape[0], -1)
+
+
+class _UnitLength(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.normalize(x - x.mean(dim=1, keepdim=True), eps=1e-6)
+
+
+def tuned(
+    spec: Spec,
+    data: DatasetInfo,
+    backbone: Callable[[], nn.Module],
+    whole: nn.Module | None,
+    own_head: nn.Module | None = None,
+) -> Network:
+    """`whole` is the prior as a classifier, if it is one, and `own_head` its part above the backbone."""
+    if spec.dim == 0:
+        if whole is None:
+            raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
+        return Network(_copy(whole))
+    if spec.options["tune"] >= len(TUNES):
+        raise MessageError("The message names a way of tuning that this release does not have.")
+    tune, kept = TUNES[spec.options["tune"]], spec.options["kept"]
+    if tune != "head" and kept and whole is not None:
+        body = _copy(whole)
+        return Network(_freed(body, tune, body.get_submodule(last_linear(body, data) or "")))
+    stem = backbone()
+    head = _freed(_copy(own_head), "all") if tune == "head" and kept and own_head else _new_head(stem, data)
+    if tune == "head" and not makes_hard_choices(stem):
+        return Network(head, stem)
+    return Network(nn.Sequential(_freed(_copy(stem), tune), head))
+
+
+def last_linear(network: nn.Module, data: DatasetInfo) -> str | None:
+    """The name of the last layer with weights to run, if that is a linear one."""
+    names = {layer: name for name, layer in network.named_modules() if list(layer.parameters(recurse=False))}
+    ran: list[nn.Module] = []
+    hooks = [layer.register_forward_pre_hook(lambda layer, _: ran.append(layer)) for layer in names]
+    with torch.no_grad():
+        network(user.probe(data))
+    for hook in hooks:
+        hook.remove()
+    return names[ran[-1]] if ran and isinstance(ran[-1], nn.Linear) and ran.count(ran[-1]) == 1 else None
+
+
+def _copy(module: nn.Module) -> nn.Module:
+    return copy.deepcopy(module).cpu()
+
+
+def _new_head(stem: nn.Module, data: DatasetInfo) -> Head:
+    device = next(stem.parameters(), torch.empty(0)).device
+    with user.users_code("Running the pretrained network"), torch.no_grad():
+        return Head(stem.eval()(user.probe(data)[:1].to(device)).shape[1], len(data.classes), _UnitLength())
+
+
+def _freed(module: nn.Module, tune: str, last: nn.Module | None = None) -> nn.Module:
+    for layer in module.modules():
+        is_head = isinstance(layer, Head)
+        free = tune == "all" or (tune == "norm" and ("Norm" in type(layer).__name__ or is_head or layer is last))
+        for parameter in layer.parameters(recurse=False):
+            parameter.requires_grad_(free)
+        if not is_head:
+            layer.subspace_gain = _GAIN  # type: ignore[assignment]
+    return module
