@@ -108,7 +108,7 @@ class MessageOptions(Options):
     )
     levels: int | None = Field(None, ge=1, le=MAX_LEVELS, description="The size L of a learned codebook.")
     step: float | None = Field(None, ge=1e-3, le=1e3, description="The lattice's step, in deviations of a coordinate.")
-    epsilon: float = Field(1.0, ge=0.01, le=10, description="For conv-filters: the error parameter.")
+    epsilon: float = Field(0.8, ge=0.01, le=10, description="For conv-filters: the error parameter.")
     eta: float = Field(0.1, ge=1e-9, lt=1, description="For conv-filters: the failure probability.")
     seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the subspace and the training.")
     delta: float = Field(0.05, gt=0, lt=1, description="The probability with which the bound may fail.")

@@ -50,16 +50,17 @@ def train_quantized(problem: Problem, trained: Trained, settings: Settings, chec
 
 def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> float:
     """Rounding adds about step^2 R_ii^2 / 24 to the objective for each coordinate, with R the metric's factor, and
-    saves ln(step). The best step is therefore in inverse proportion to the R_ii; the constants are measured."""
+    saves ln(step). So a head's best step goes as 1 / R_ii. A network, which is trained again as it is rounded,
+    minds less. The constants are measured."""
     if settings.step:
         return settings.step
     if isinstance(problem, HeadProblem):
-        constant, factors = 5.6, [factor for _, factor in problem.metric(trained.z, trained.decay)]
+        constant, power, factors = 5.6, 0.5, [factor for _, factor in problem.metric(trained.z, trained.decay)]
     else:
         rounding = Rounding(problem, trained, settings)
-        constant, factors = 4.0, list(rounding.metric(rounding.scale))
+        constant, power, factors = 2.9, 0.3, list(rounding.metric(rounding.scale))
     stiffness = float(torch.cat([factor.diagonal() for factor in factors]).square().mean())
-    return max(round(constant / math.sqrt(stiffness), 2), 0.05)
+    return max(round(constant / stiffness**power, 2), 0.05)
 
 
 def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
