@@ -87,8 +87,9 @@ def with_compressed_updates(spec: Spec, network: Network, data: DatasetInfo) -> 
     unit, p = spec.options["k"], spec.options["p"]
     if min(unit, p) < 1:
         raise MessageError("The message's k and p must both be at least 1.")
-    # Under a frozen stem there is only a head.
-    sites = survey(network.body.eval(), user.probe(data))[0] if network.stem is None else []
+    # Above a stem there is either a head, or a network that takes images of the same shape.
+    convolves = any(isinstance(layer, nn.Conv2d) for layer in network.body.modules())
+    sites = survey(network.body.eval(), user.probe(data))[0] if convolves else []
     sites = [site for site in sites if site.conv.weight.requires_grad]
     if not sites:
         raise MessageError(

@@ -138,9 +138,10 @@ def test_absurd_headers_are_refused_before_any_filter_is_made(k, p, build, compl
         classifier(spec(k, p), declared(build))
 
 
-def test_the_built_in_cnn_has_a_layer_to_compress_at_the_defaults():
-    k, p = filters.sizes(1.0, 0.1)
-    options = {"k": k, "p": p, "mirror": 0, "upright": 0}
+@pytest.mark.parametrize("mirror, upright", [(0, 0), (2, 1)])
+def test_the_built_in_cnn_has_a_layer_to_compress_at_the_defaults(mirror, upright):
+    k, p = filters.sizes(0.8, 0.1)
+    options = {"k": k, "p": p, "mirror": mirror, "upright": upright}
     assert compressed_layers(build_network(Spec("cnn", "conv-filters", 1, 0, options), INFO, Prior()).body)
 
 
