@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pacbound.core.message import MODELS
+from pacbound.core.message import MODELS, STEPS_PER_OCTAVE
 from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import builtin
@@ -70,17 +70,37 @@ class _Search:
         return objective.estimated_bound(error, bits, problem.n, problem.delta)
 
     def finish(self, settings: Settings) -> Settings:
-        moves, axes = EFFORTS[self.given.effort].moves, []
-        if not self.room(settings).head:
+        moves, head = EFFORTS[self.given.effort].moves, self.room(settings).head
+
+        def measure(trial: Settings) -> float:
+            return score(self.bench, trial)
+
+        if head:
+            for axis in 2 * self._head_axes(settings):
+                settings = _climb(settings, axis, moves, measure)
+        else:
             moves //= 4
-        elif self.given.dim is None:
-            axes.append(self._dim_axis(1.3))
-        if self.room(settings).head and self.given.rate_weight is None:
-            axes.append(lambda s, sign: s.but(rate_weight=round((s.rate_weight or 1) * 1.35**sign, 2)))
-        # The quantizer comes last, since until then its step follows the other two by itself.
-        for axis in 2 * axes + self._quantizer_axes(settings):
-            settings = _climb(settings, axis, moves, lambda s: score(self.bench, s))
-        return settings
+        # The quantizer comes last, since until then its step follows the rest by itself.
+        if settings.quantizer != "lattice":
+            return settings if self.given.levels else _climb(settings, _more_levels, moves, measure)
+        if self.given.step or not moves:
+            return settings
+        problem = self.bench.problem(settings)
+        step = lattice_step(problem, train_in_subspace(problem, settings, self.bench.checkpoints), settings)
+        # Each rounding is partly luck, so a range of steps is tried instead of being climbed.
+        ratios = (2 ** (k / STEPS_PER_OCTAVE * (1 if head else 3)) for k in range(-moves, moves + 1) if k)
+        return min([settings, *(settings.but(step=round(step * ratio, 3)) for ratio in ratios)], key=measure)
+
+    def _head_axes(self, settings: Settings) -> list[Axis]:
+        given = self.given
+        # A part of the data tells a symmetric dataset from an asymmetric one, but not the degrees between.
+        mirrors = "mirror" in settings.model_options and "mirror" not in given.model_options
+        axes = (
+            (_more_mirror, mirrors),
+            (self._dim_axis(1.3), not given.dim),
+            (_dearer_bits, given.rate_weight is None),
+        )
+        return [axis for axis, is_open in axes if is_open]
 
     def _best_options(self, settings: Settings) -> dict[str, int]:
         """The options say what symmetries the images have, which a head on a part of them shows for any model."""
@@ -109,17 +129,18 @@ class _Search:
 
         return move
 
-    def _quantizer_axes(self, settings: Settings) -> list[Axis]:
-        if settings.quantizer != "lattice":
-            more: Axis = lambda s, sign: s.but(levels=max(3, (s.levels or 0) + 2 * sign))  # noqa: E731
-            return [more] if self.given.levels is None else []
 
-        def coarser(settings: Settings, sign: int) -> Settings:
-            problem = self.bench.problem(settings)
-            trained = train_in_subspace(problem, settings, self.bench.checkpoints)
-            return settings.but(step=round(lattice_step(problem, trained, settings) * 1.09**sign, 3))
+def _more_mirror(settings: Settings, sign: int) -> Settings:
+    value = min(max(settings.model_options["mirror"] + sign, 0), builtin.OPTION_VALUES["mirror"] - 1)
+    return settings.but(model_options=settings.model_options | {"mirror": value})
 
-        return [coarser] if self.given.step is None else []
+
+def _dearer_bits(settings: Settings, sign: int) -> Settings:
+    return settings.but(rate_weight=round((settings.rate_weight or 1) * 1.35**sign, 2))
+
+
+def _more_levels(settings: Settings, sign: int) -> Settings:
+    return settings.but(levels=max(3, (settings.levels or 0) + 2 * sign))
 
 
 def complete(bench: Workbench, settings: Settings) -> Settings:
