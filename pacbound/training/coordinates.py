@@ -72,8 +72,11 @@ def network_goal(
 
 
 def learning_rate(problem: Problem, settings: Settings) -> float:
-    """With few examples, a run has few steps in which to cover the same distance."""
-    return settings.lr or min(0.25, 0.12 * (50_000 / problem.n) ** 0.25)
+    """With few examples, a run has few steps in which to cover the same distance. But in a long run, the coordinates
+    of a network with many weights for each would wander until their noise swamped the initial weights."""
+    steps = epochs_for(settings, len(problem.x)) * len(problem.x) / settings.batch_size
+    wandering = steps * problem.subspace.projector.size / problem.dim / 180_000
+    return settings.lr or min(0.25, 0.12 * (50_000 / problem.n) ** 0.25) / min(max(wandering, 1), 16) ** 0.5
 
 
 def rate_weight(settings: Settings) -> float:
