@@ -43,6 +43,7 @@ class Certified(Certificate):
         # A built-in stem is shared by the whole process, and the caller may change this one.
         if decoded.spec.model != "declared":
             certified._classifier = copy.deepcopy(certified._classifier)
+        certified._classifier.cpu()
         return certified
 
     @property
@@ -58,6 +59,7 @@ class Certified(Certificate):
         """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were."""
         inputs, where = prepare_inputs(self.dataset, data), evaluation.choose_device(device)
         chosen = evaluation.predict(self._classifier.to(where), inputs.x, where).classes
+        self._classifier.cpu()
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {inputs.names[chosen.argmin()]}.")
         return Prediction(inputs.names, np.array(self.dataset.classes)[chosen])

@@ -15,7 +15,7 @@ def ordinary(name: str, data: DatasetInfo, seed: int = 0) -> nn.Module:
     options = {option: int(option == "size") for option in MODELS[name]}
     network = builtin.build(Spec(name, seed=seed, options=options), data)
     # The stem is shared by the whole process, and weights are about to be loaded into this network.
-    return network.body if network.stem is None else nn.Sequential(copy.deepcopy(network.stem), network.body)
+    return network.body if network.stem is None else nn.Sequential(copy.deepcopy(network.stem).cpu(), network.body)
 
 
 def for_prior_split(name: str, data: DatasetInfo, seed: int) -> nn.Module:

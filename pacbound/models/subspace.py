@@ -73,9 +73,13 @@ class Subspace(nn.Module):
                 slots[leaf] = parameter
 
     def for_training(self) -> "Subspace":
-        """Spend memory on what each step would otherwise draw again."""
+        """Spend memory on what each step would otherwise draw again, and make every layer differentiable."""
         for layer in compressed_layers(self.body):
             layer.keep_draws()
+        # cuDNN gives a recurrent layer gradients only in training mode, where its one other difference is dropout.
+        for recurrent in self.body.modules():
+            if isinstance(recurrent, nn.RNNBase):
+                recurrent.train().dropout = 0
         return self
 
     def body_at(self, z: Tensor) -> nn.Module:
