@@ -2,6 +2,7 @@
 
 import os
 import platform
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,17 +19,12 @@ class Cost:
 
 def python(*arguments: object) -> Cost:
     with tempfile.TemporaryDirectory() as cache:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            stdout=subprocess.DEVNULL,
-            env=os.environ | {"PACBOUND_CACHE_DIR": cache},
-        )
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-    if process.returncode:
-        sys.exit(f"This failed: python {' '.join(map(str, arguments))}")
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+        command, environment = [sys.executable, *map(str, arguments)], os.environ | {"PACBOUND_CACHE_DIR": cache}
+        # A process inherits its parent's peak memory, so a small one in between does the measuring.
+        done = subprocess.run([sys.executable, __file__, *command], env=environment, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"This failed: {' '.join(command)}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def pacbound(*arguments: object) -> Cost:
@@ -44,3 +40,11 @@ def data_dir() -> str:
 
 def machine() -> str:
     return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, torch {version('torch')}"
+
+
+if __name__ == "__main__":
+    began = time.perf_counter()
+    status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    print(time.perf_counter() - began, peak / (2**20 if sys.platform == "darwin" else 2**10))
+    sys.exit(status)

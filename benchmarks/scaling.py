@@ -27,10 +27,10 @@ def build(num_classes):
 """
 
 
-def write_images(n: int, classes: int) -> None:
+def write_images(n: int, classes: int, side: int = 16) -> None:
     generator, y = np.random.default_rng(0), np.arange(n) % classes
-    patterns = generator.integers(0, 128, (classes, 16, 16), dtype=np.uint8)
-    np.savez("data.npz", x=patterns[y] + generator.integers(0, 128, (n, 16, 16), dtype=np.uint8), y=y)
+    patterns = generator.integers(0, 128, (classes, side, side), dtype=np.uint8)
+    np.savez("data.npz", x=patterns[y] + generator.integers(0, 128, (n, side, side), dtype=np.uint8), y=y)
 
 
 def flags(options: dict) -> list[str]:
@@ -83,7 +83,7 @@ def largest_cases() -> None:
         c = pacbound.Certificate.read("r.json")
         print(f"{name}: {cost.seconds:.0f} s, {cost.megabytes:,.0f} MB; d = {c.dim:,}, train error {c.train_error:.1%}")
 
-    write_images(20_000, 10)
+    write_images(20_000, 10, side=28)
     show("lenet5 at d = 100,000", dataset="data.npz", model="lenet5", dim=100_000, epochs=1, quant_epochs=1)
     write_images(50_000, 1000)
     show("1,000 classes at d = 100,000", dataset="data.npz", model="linear", dim=100_000, effort="quick")
