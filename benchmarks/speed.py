@@ -8,6 +8,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import measure
@@ -20,7 +21,6 @@ from pacbound.core.evaluation import as_input
 from pacbound.data.loading import load_task
 from pacbound.data.task import Task
 from pacbound.settings import Settings
-from pacbound.training import acceleration
 from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.coordinates import train_in_subspace
 
@@ -48,7 +48,7 @@ def medians(*works: Callable[[], object]) -> list[float]:
 
 
 def epoch_times(task: Task, device: str) -> list[float]:
-    """An epoch of LeNet-5: plain eager float32 with Adam, then pacbound, then pacbound held to float32."""
+    """An epoch of LeNet-5: plain eager float32 with Adam; then ours built in, as a user's model, and in float32."""
     x, y = as_input(task.train.x), torch.tensor(task.train.y)
     # On a GPU the usual loop has a DataLoader. On a CPU that would only slow the baseline down.
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), BATCH, shuffle=True)
@@ -63,18 +63,13 @@ def epoch_times(task: Task, device: str) -> list[float]:
             nn.functional.cross_entropy(network(inputs.to(device)), labels.to(device)).backward()
             adam.step()
 
-    settings = Settings.of(model="lenet5", dim=1000, epochs=1, batch_size=BATCH, device=device)
-    problem = preparation.open_workbench(task, settings, Checkpoints()).problem(settings)
+    def ours(model: object, **shortcuts: bool) -> Callable[[], object]:
+        settings = Settings.of(model=model, dim=1000, epochs=1, batch_size=BATCH, device=device)
+        problem = preparation.open_workbench(task, settings, Checkpoints()).problem(settings)
+        problem.shortcuts = replace(problem.shortcuts, **shortcuts)
+        return lambda: train_in_subspace(problem, settings, Checkpoints())
 
-    def ours() -> None:
-        train_in_subspace(problem, settings, Checkpoints())
-
-    def ours_in_float32() -> None:
-        before, acceleration.has_bfloat16 = acceleration.has_bfloat16, lambda device: False
-        ours()
-        acceleration.has_bfloat16 = before
-
-    return medians(plain, ours, ours_in_float32)
+    return medians(plain, ours("lenet5"), ours(lenet5), ours("lenet5", bfloat16=False))
 
 
 def main() -> None:
@@ -84,9 +79,9 @@ def main() -> None:
     print(f"{measure.machine()}, on {device}; medians of {TRIALS}")
     task = load_task(mnist)
     steps = -(-len(task.train) // BATCH)
-    plain, ours, float32 = epoch_times(task, device)
+    plain, built_in, users, float32 = epoch_times(task, device)
     print(f"A plain LeNet-5 step: {1000 * plain / steps:.2f} ms")
-    print(f"Ours over that: {ours / plain:.2f}; in float32: {float32 / plain:.2f}")
+    print(f"Ours over that: {built_in / plain:.2f}; as a user's model: {users / plain:.2f}; in float32: {float32 / plain:.2f}")
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "report.json")

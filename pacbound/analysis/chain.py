@@ -5,8 +5,7 @@ assumes is tested on real examples instead of being read off the types of its la
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +15,7 @@ from pacbound.analysis.subject import plain_names
 from pacbound.errors import InputError
 from pacbound.models.filters import CompressedConv2d, overlap
 from pacbound.models.filters_windows import Windows
+from pacbound.models.hooks import watching, with_weights
 from pacbound.models.network import Head
 
 # A power of two, so that scaling by it is exact.
@@ -77,7 +77,7 @@ class Chain:
             # An activation may work in place.
             return outputs[-1].clone()
 
-        with _hooked(self._weighted, record):
+        with watching(self._weighted, record):
             return Pass(inputs, outputs, self.body(x))
 
     def _refusal(self, module: nn.Module, reason: str) -> InputError:
@@ -87,7 +87,7 @@ class Chain:
         )
 
     def _find_weighted(self, x: Tensor) -> list[nn.Module]:
-        owners = [module for module in self._names if list(module.parameters(recurse=False))]
+        owners = with_weights(self.body).values()
         for module in owners:
             if "Norm" in type(module).__name__:
                 raise self._refusal(module, "it normalises, and through that J x collapses")
@@ -96,7 +96,7 @@ class Chain:
         if not owners:
             raise InputError("analyze needs a network with weights, and this one has none.")
         called: list[nn.Module] = []
-        with torch.no_grad(), _hooked(owners, lambda module, *_: called.append(module)):
+        with torch.no_grad(), watching(owners, lambda module, *_: called.append(module)):
             self.body(x)
         for module in owners:
             if called.count(module) != 1:
@@ -142,7 +142,7 @@ class Chain:
 
         def stages(scale: int) -> tuple[list[tuple[nn.Module, Tensor]], Tensor]:
             ran: list[tuple[nn.Module, Tensor]] = []
-            with torch.no_grad(), _hooked(leaves, lambda module, _, output: ran.append((module, output))):
+            with torch.no_grad(), watching(leaves, lambda module, _, output: ran.append((module, output))):
                 seen = self.run(x, {index: lambda output: output * scale})
             # A shift of all the logits, as by log_softmax, changes no margin.
             end = [*seen.inputs, seen.logits - seen.logits.amax(dim=1, keepdim=True)][index + 1]
@@ -162,19 +162,3 @@ class Chain:
 def _scales(plain: Tensor, scaled: Tensor) -> bool:
     tolerance = 1e-4 * float(plain.nan_to_num().abs().max()) + 1e-6
     return torch.allclose(plain, scaled / _PROBE_SCALE, rtol=0, atol=tolerance, equal_nan=True)
-
-
-@contextmanager
-def _hooked(modules: Iterable[nn.Module], hook: Callable[[nn.Module, Tensor, Tensor], Tensor | None]) -> Iterator[None]:
-    """`hook` gets a module, its input and its output, and may return another output."""
-    handles = [
-        module.register_forward_hook(
-            lambda module, args, named, output: hook(module, (*args, *named.values())[0], output), with_kwargs=True
-        )
-        for module in modules
-    ]
-    try:
-        yield
-    finally:
-        for handle in handles:
-            handle.remove()

@@ -15,6 +15,7 @@ from pacbound.data.task import Examples
 from pacbound.errors import InputError
 from pacbound.models.filters import CompressedConv2d, overlap, sizes
 from pacbound.models.filters_network import Site, substitute, survey
+from pacbound.models.hooks import watching
 
 # They need no memory, but this many take minutes.
 _MAX_DRAWS = 1 << 32
@@ -95,15 +96,13 @@ def _energies(
     compressed: dict[nn.Module, CompressedConv2d] = {site.conv: layer for site, layer in layers.items()}
     sums = {conv: torch.zeros(3, dtype=torch.float64, device=device) for conv in compressed}
 
-    def compare(conv: nn.Module, args: tuple[Tensor, ...], named: dict[str, Tensor], output: Tensor) -> None:
-        x, layer = (*args, *named.values())[0], compressed[conv]
+    def compare(conv: nn.Module, x: Tensor, output: Tensor) -> None:
+        layer = compressed[conv]
         signal = output if layer.bias is None else output - layer.bias[:, None, None]
         sums[conv] += torch.stack([part.square().sum() for part in (layer(x) - output, signal, x)])
 
-    hooks = [conv.register_forward_hook(compare, with_kwargs=True) for conv in compressed]
-    evaluation.run(body, examples.x, device, "Comparing outputs")
-    for hook in hooks:
-        hook.remove()
+    with watching(compressed, compare):
+        evaluation.run(body, examples.x, device, "Comparing outputs")
     return [total.tolist() for total in sums.values()]
 
 

@@ -1,6 +1,7 @@
 """Rademacher complexity of the 0-1 loss (section 6.3): a lower estimate by fitting, and upper bounds by counting."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from pacbound.core import evaluation
 from pacbound.core.seeds import Stream
 from pacbound.data.task import Examples
 from pacbound.models.subspace import Subspace
-from pacbound.training.acceleration import low_precision
+from pacbound.training.acceleration import Shortcuts
 from pacbound.training.batches import Batches
 from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.descent import Goal, Schedule, descend
@@ -57,12 +58,13 @@ def fit_signs(subspace: Subspace, examples: Examples, seed: int, draw: int, devi
     z = torch.zeros(subspace.spec.dim, device=device, requires_grad=True)
 
     def losses(x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        with low_precision(device):
-            logits = subspace(z, x).float()
+        logits = shortcuts.run(forward, x)
         against = targets[:, 1] * margins(logits, targets[:, 0]).nan_to_num(neginf=0)
         return functional.softplus(against), against > 0
 
     batches = Batches(examples.x, torch.from_numpy(np.stack([examples.y, signs], axis=1)), device)
+    forward = partial(subspace, z)
+    shortcuts = Shortcuts.tried(subspace, forward, batches, bfloat16=True)
     schedule = Schedule(_EPOCHS, _LR, _BATCH_SIZE, seed)
     descend(Goal([z], losses), batches, schedule, Checkpoints(), "signs", f"Fitting random signs, draw {draw + 1}")
     wrong = evaluation.predict(subspace.body_at(z), examples.x, device).wrong(examples.y)

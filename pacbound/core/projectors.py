@@ -1,6 +1,7 @@
 """Random linear maps P from d coordinates to D weights, with P^T P near the identity. P is never formed."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,6 +51,10 @@ class Projector(nn.Module):
         _check_dim("the model", dim, size, f"it has {size:,} weights to train")
         self.size, self.dim = size, dim
 
+    def roughly(self, z: Tensor) -> Tensor:
+        """For a training step that is about to round the weights to bfloat16 anyway."""
+        return self(z)
+
 
 class Identity(Projector):
     def __init__(self, size: int, dim: int, stream: Stream) -> None:
@@ -71,6 +76,19 @@ class Dense(Projector):
         return self.matrix @ z
 
 
+class _Deal(torch.autograd.Function):
+    """`index_select` for indices that never repeat, whose gradient then needs no sums."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, order: Tensor) -> Tensor:
+        context.order, context.count = order, len(values)
+        return values.index_select(0, order)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return gradient.new_zeros(context.count).scatter_(0, context.order, gradient), None
+
+
 class _Permuted(Projector):
     """Fills a square grid of at least `size` entries, and deals them out to the weights at random."""
 
@@ -80,7 +98,7 @@ class _Permuted(Projector):
         self.order = nn.Buffer(torch.from_numpy(stream.permutation(size)))
 
     def deal(self, grid: Tensor) -> Tensor:
-        return grid.flatten().index_select(0, self.order)
+        return _Deal.apply(grid.flatten(), self.order)
 
 
 class KronProduct(_Permuted):
@@ -93,7 +111,13 @@ class KronProduct(_Permuted):
         self.right = nn.Buffer(_tensor(stream.orthonormal(self.side, columns)))
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.deal(self.left @ _padded(z, self.left.shape[1], self.right.shape[1]) @ self.right.T)
+        return self.deal(self._rows(z) @ self.right.T)
+
+    def roughly(self, z: Tensor) -> Tensor:
+        return self.deal(self._rows(z).bfloat16() @ self.right.T.bfloat16())
+
+    def _rows(self, z: Tensor) -> Tensor:
+        return self.left @ _padded(z, self.left.shape[1], self.right.shape[1])
 
 
 class KronSum(_Permuted):

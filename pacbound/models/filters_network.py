@@ -12,6 +12,7 @@ from pacbound.core.message import Spec
 from pacbound.core.projectors import MAX_ENTRIES
 from pacbound.models import user
 from pacbound.models.filters import CompressedConv2d, overlap
+from pacbound.models.hooks import watching, with_weights
 from pacbound.models.network import Network
 
 
@@ -30,21 +31,15 @@ class Site:
 
 def survey(network: nn.Module, x: Tensor) -> tuple[list[Site], dict[str, str]]:
     """The convolutions that Algorithm 8 can take on inputs like `x`, and why it cannot take each other layer."""
-    layers = {name: layer for name, layer in network.named_modules() if list(layer.parameters(recurse=False))}
+    layers = with_weights(network)
     owners = Counter(id(parameter) for layer in layers.values() for parameter in layer.parameters(recurse=False))
     seen: dict[nn.Module, set[tuple[int, int, int]]] = {conv: set() for conv in layers.values() if _is_plain(conv)}
 
-    def note(conv: nn.Module, args: tuple[Tensor, ...], named: dict[str, Tensor], output: Tensor) -> None:
-        height, width = (*args, *named.values())[0].shape[-2:]
-        seen[conv].add((height, width, output.shape[-2] * output.shape[-1]))
+    def note(conv: nn.Module, given: Tensor, output: Tensor) -> None:
+        seen[conv].add((given.shape[-2], given.shape[-1], output.shape[-2] * output.shape[-1]))
 
-    hooks = [conv.register_forward_hook(note, with_kwargs=True) for conv in seen]
-    try:
-        with torch.no_grad():
-            network(x)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with torch.no_grad(), watching(seen, note):
+        network(x)
 
     sites, left = [], {}
     for name, layer in layers.items():

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pacbound.core import projectors
+from pacbound.core import kernels, projectors
 from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.message import Spec
@@ -28,7 +28,7 @@ class Subspace(nn.Module):
 
     def __init__(self, spec: Spec, network: Network) -> None:
         super().__init__()
-        self.spec, self.network, self.body = spec, network, network.body.eval()
+        self.spec, self.network, self.body = spec, network, kernels.with_fast_pooling(network.body).eval()
         # The numbers that compressed filters store come first, as their projector expects.
         stored = {id(layer.stored) for layer in compressed_layers(self.body)}
         parameters = sorted(self.body.named_parameters(), key=lambda named: id(named[1]) not in stored)
@@ -52,10 +52,9 @@ class Subspace(nn.Module):
         self._scales = [_scale(self.body, name, self.projector) for name in self._trained]
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
+        project = self.projector.roughly if torch.is_autocast_enabled(z.device.type) else self.projector
         with torch.autocast(z.device.type, enabled=False):
-            parts = zip(
-                self._trained.items(), self.projector(z * self.taper).split(self._sizes), self._scales, strict=True
-            )
+            parts = zip(self._trained.items(), project(z * self.taper).split(self._sizes), self._scales, strict=True)
             return {
                 name: torch.add(self.body.get_parameter(name), part.view(shape), alpha=scale)
                 for (name, shape), part, scale in parts

@@ -12,6 +12,7 @@ from pacbound.core.certificate import DatasetInfo
 from pacbound.core.message import Spec
 from pacbound.models import user
 from pacbound.models.communication import makes_hard_choices
+from pacbound.models.hooks import watching, with_weights
 from pacbound.models.network import Head, Network
 
 # The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
@@ -63,13 +64,10 @@ def tuned(
 
 def last_linear(network: nn.Module, data: DatasetInfo) -> str | None:
     """The name of the last layer with weights to run, if that is a linear one."""
-    names = {layer: name for name, layer in network.named_modules() if list(layer.parameters(recurse=False))}
+    names = {layer: name for name, layer in with_weights(network).items()}
     ran: list[nn.Module] = []
-    hooks = [layer.register_forward_pre_hook(lambda layer, _: ran.append(layer)) for layer in names]
-    with torch.no_grad():
+    with torch.no_grad(), watching(names, lambda layer, *_: ran.append(layer)):
         network(user.probe(data))
-    for hook in hooks:
-        hook.remove()
     return names[ran[-1]] if ran and isinstance(ran[-1], nn.Linear) and ran.count(ran[-1]) == 1 else None
 
 

@@ -2,10 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from pacbound.models.hooks import watching
+from pacbound.models.network import channels_last
 from pacbound.progress import log
 from pacbound.training.batches import Batches
 
@@ -20,32 +24,40 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def low_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and has_bfloat16(device), cache_enabled=False)
+@dataclass(frozen=True)
+class Shortcuts:
+    """The faster forms in which a network was found to run."""
+
+    bfloat16: bool
+    channels_last: bool
+
+    @classmethod
+    def tried(cls, network: nn.Module, forward: Callable[[Tensor], Tensor], batches: Batches, bfloat16: bool) -> Self:
+        """Some layers have no bfloat16 kernel, and `view` fails with the channels last. `forward` runs `network`."""
+        x = batches.take(*batches.split(torch.arange(min(len(batches), 8)), 8)[0])[0]
+        convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)]
+
+        def works(shortcuts: Self) -> bool:
+            try:
+                with torch.no_grad(), watching(convolutions, _refuse_faulty_gradient):
+                    return bool(shortcuts.run(forward, x).isfinite().all())
+            except RuntimeError:
+                return False
+
+        precisions = (True, False) if bfloat16 and has_bfloat16(batches.device) else (False,)
+        layouts = (True, False) if convolutions and x.ndim == 4 else (False,)
+        trials = (cls(low, last) for low in precisions for last in layouts if low or last)
+        return next(filter(works, trials), cls(bfloat16=False, channels_last=False))
+
+    def run(self, forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+            return forward(channels_last(x) if self.channels_last else x).float()
 
 
-def survives_bfloat16(network: nn.Module, forward: Callable[[Tensor], Tensor], batches: Batches) -> bool:
-    """A trial pass, since some layers have no bfloat16 kernel. `forward` runs `network` on a batch."""
-    if not has_bfloat16(batches.device):
-        return False
-
-    def check(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        # In torch 2.11 and 2.13, the CPU's gradient for this shape reads memory that was never written.
-        if inputs and inputs[0].is_cpu and min(inputs[0].shape[2:]) == 1 and max(layer.stride) > 1:  # type: ignore[arg-type]
-            raise RuntimeError("a strided convolution on a map one pixel wide")
-
-    convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)]
-    hooks = [layer.register_forward_pre_hook(check) for layer in convolutions]
-    try:
-        with torch.no_grad(), low_precision(batches.device):
-            return bool(
-                forward(batches.take(*batches.split(torch.arange(min(len(batches), 8)), 8)[0])[0]).isfinite().all()
-            )
-    except RuntimeError:
-        return False
-    finally:
-        for hook in hooks:
-            hook.remove()
+def _refuse_faulty_gradient(layer: nn.Conv2d, x: Tensor, output: Tensor) -> None:
+    # In torch 2.11 and 2.13, the CPU's gradient for this shape reads memory that was never written.
+    if output.is_cpu and output.dtype == torch.bfloat16 and min(x.shape[2:]) == 1 and max(layer.stride) > 1:
+        raise RuntimeError("a strided convolution on a map one pixel wide")
 
 
 class Captured:

@@ -13,7 +13,7 @@ from pacbound.core import evaluation
 from pacbound.data.task import UNKNOWN, Examples
 from pacbound.models.weights import weights_of, weights_sha256
 from pacbound.training import distributed
-from pacbound.training.acceleration import low_precision, survives_bfloat16
+from pacbound.training.acceleration import Shortcuts
 from pacbound.training.batches import Batches
 from pacbound.training.checkpoints import Checkpoints, digest
 from pacbound.training.descent import Goal, Schedule, descend
@@ -62,14 +62,13 @@ def train_weights(
     key = digest(content.hexdigest(), weights_sha256(weights_of(network)), repr(network), schedule, mirror)
 
     def losses(x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        with low_precision(device, in_bfloat16):
-            logits = network(augment(x, mirror) if images else x).float()
+        logits = shortcuts.run(network, augment(x, mirror) if images else x)
         loss = functional.cross_entropy(logits, labels, reduction="none", ignore_index=UNKNOWN, label_smoothing=0.1)
         return loss + extra_loss() if extra_loss else loss, logits.argmax(dim=1) != labels
 
     batches = Batches(examples.x, torch.tensor(examples.y), device)
-    in_bfloat16 = images and survives_bfloat16(network.to(device).eval(), network, batches)
-    network.to(device).train()
+    shortcuts = Shortcuts.tried(network.to(device).eval(), network, batches, bfloat16=images)
+    network.train()
     goal = Goal(list(network.parameters()), losses, state=list(network.buffers()))
     descend(goal, batches, schedule, checkpoints, key, "Training the prior")
     network.cpu().eval().load_state_dict(distributed.from_leader(lambda: weights_of(network)))

@@ -1,7 +1,7 @@
 """A subspace together with the examples that it is trained on."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from pacbound.core import evaluation
 from pacbound.models.subspace import Subspace
 from pacbound.training import objective
-from pacbound.training.acceleration import low_precision, survives_bfloat16
+from pacbound.training.acceleration import Shortcuts
 from pacbound.training.batches import Batches
 
 
@@ -43,14 +43,12 @@ class Problem:
         return Batches(self.x, self.targets, self.device)
 
     @cached_property
-    def _in_bfloat16(self) -> bool:
-        z = torch.zeros(self.dim, device=self.device)
-        large = self.subspace.projector.size >= 4096
-        return large and survives_bfloat16(self.subspace, lambda x: self.subspace(z, x), self.batches)
+    def shortcuts(self) -> Shortcuts:
+        forward = partial(self.subspace, torch.zeros(self.dim, device=self.device))
+        return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.projector.size >= 4096)
 
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
-        with low_precision(self.device, self._in_bfloat16):
-            return self.subspace(z, x).float()
+        return self.shortcuts.run(partial(self.subspace, z), x)
 
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:
         """The fraction of the examples that each vector of coordinates gets wrong."""
