@@ -1,7 +1,9 @@
 """pacbound compute, verify and schema."""
 
-import itertools
 import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,26 +11,33 @@ import typer
 
 import pacbound
 from pacbound import files
+from pacbound.config import with_config
+from pacbound.settings import Settings
 
 from . import terminal
-from .options import Config, Json, Report, with_options
+from .options import Config, Json, ReopeningOptions, Report, out_option, with_options
 
 
-@with_options()
+@with_options(Settings)
 def compute(
     config: Config = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Where to save the certificate. The default is a new file here.")
-    ] = None,
+    out: Annotated[Path | None, out_option("Where to save the certificate. The default is a new file here.")] = None,
     as_json: Json = False,
     **options: Any,
 ) -> None:
     """Train a classifier, and prove a bound on its error. Whatever you leave out is searched for."""
-    files.check_writable(out or _unused_path(), config)
+
+    def keep(certified: "pacbound.Certified") -> None:
+        nonlocal out
+        with nullcontext(out) if out else _new_file() as path:
+            certified.save(out := path)
+
+    settings = Settings.of(**with_config(config, options))
+    files.check_writable(files.as_path(out or next(_unused_names())), config, *dict(settings).values())
     with terminal.working():
-        certified = pacbound.compute(config=config, out=out, **options)
-    if out is None and terminal.LEADER:
-        certified.save(out := _unused_path(reserve=True))
+        from pacbound.runs.single import run
+
+        certified = run(settings, keep)
     if as_json:
         terminal.emit(certified.to_json())
     else:
@@ -36,23 +45,29 @@ def compute(
     (terminal.note if as_json else terminal.say)(f"Saved the certificate to {out} after {certified.seconds:.0f} s.")
 
 
-def _unused_path(reserve: bool = False) -> Path:
-    for path in (Path(f"pacbound-report{f'-{number}' * (number > 1)}.json") for number in itertools.count(1)):
-        try:
-            if reserve:
-                path.touch(exist_ok=False)
-            if reserve or not path.exists():
-                return path
-        except FileExistsError:
-            continue
-    raise AssertionError
+def _unused_names() -> Iterator[Path]:
+    return (path for number in files.numbers() if not os.path.lexists(path := Path(f"pacbound-report{number}.json")))
 
 
-@with_options("dataset", "data_dir", "model", "prior_weights", "device")
+@contextmanager
+def _new_file() -> Iterator[Path]:
+    """A name that no other run can take, even one that ends in the same instant."""
+    for path in _unused_names():
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            break
+    try:
+        yield path
+    except BaseException:
+        path.unlink()
+        raise
+
+
+@with_options(ReopeningOptions)
 def verify(report: Report, as_json: Json = False, **options: Any) -> None:
     """Check a certificate against the data. Exits 0 if its claim holds, 1 if not, and 2 for unreadable input."""
     with terminal.working():
-        verdict = pacbound.verify(report, **{name: value for name, value in options.items() if value is not None})
+        verdict = pacbound.verify(report, **options)
     if as_json:
         terminal.emit(
             json.dumps({"holds": bool(verdict), "errors": verdict.errors, "problems": verdict.problems}) + "\n"

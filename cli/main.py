@@ -1,7 +1,5 @@
 """The pacbound command."""
 
-import ctypes
-import platform
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -10,19 +8,16 @@ import typer
 
 from pacbound.errors import DivergedError, PacboundError
 
-from . import analysis, certify, sweeping, terminal, use
+from . import analysis, certify, process, sweeping, terminal, use
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    certify.compute,
-    certify.verify,
-    *sweeping.COMMANDS,
-    use.predict,
-    use.export,
-    *analysis.COMMANDS,
-    certify.schema,
-):
-    app.command()(command)
+for heading, commands in {
+    "Certify": (certify.compute, certify.verify, sweeping.sweep, sweeping.report, certify.schema),
+    "Use a certified classifier": (use.predict, use.export),
+    "Diagnose": (analysis.compress_filters, analysis.analyze),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=heading)(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,16 +35,8 @@ def root(
     """Prove how well a neural network generalizes, with no test set."""
 
 
-def _keep_freed_memory() -> None:
-    """By default glibc hands each batch's tensors back to the kernel, and faulting them in again is slow."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
-
-
 def main() -> None:
-    _keep_freed_memory()
+    process.tune()
     try:
         app(prog_name="pacbound")
     except (PacboundError, OSError, MemoryError) as error:

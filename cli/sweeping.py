@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
+from pacbound.settings import Settings
+
 from . import terminal
-from .options import Command, Config, Json, with_options
+from .options import Config, Json, out_option, with_options
 
 if TYPE_CHECKING:
     from pacbound.reporting.summary import Sweep
@@ -18,14 +20,17 @@ _LISTS = (
 )
 
 
-@with_options(lists=_LISTS)
+@with_options(Settings, lists=_LISTS)
 def sweep(
-    out: Annotated[Path, typer.Option(help="The folder for the certificates and the report.", show_default=False)],
+    out: Annotated[Path, out_option("The folder for the certificates and the report.")],
     config: Config = None,
-    jobs: Annotated[int, typer.Option(help="How many points run at once, each with a GPU if there are several.")] = 1,
-    executor: Annotated[str, typer.Option(help="Where points run: local or slurm.")] = "local",
+    jobs: Annotated[
+        int, typer.Option(help="How many points run at once, each with a GPU if there are several.", metavar="N")
+    ] = 1,
+    executor: Annotated[str, typer.Option(help="Where points run: local or slurm.", metavar="TEXT")] = "local",
     slurm: Annotated[
-        str | None, typer.Option(help="sbatch parameters, as in 'partition=gpu time=120 gpus_per_node=1'.")
+        str | None,
+        typer.Option(help="sbatch parameters, as in 'partition=gpu time=120 gpus_per_node=1'.", metavar="TEXT"),
     ] = None,
     as_json: Json = False,
     **options: Any,
@@ -77,12 +82,11 @@ def _show(found: "Sweep", out: Path) -> None:
 
 
 def report(
-    path: Annotated[Path, typer.Argument(help="A sweep's folder, a certificate or an analysis.", show_default=False)],
+    path: Annotated[
+        Path, typer.Argument(help="A sweep's folder, a certificate or an analysis.", metavar="PATH", show_default=False)
+    ],
 ) -> None:
     """Draw an offline HTML page, and its figures as PDF."""
     from pacbound.reporting import page
 
     terminal.say(f"Wrote {page.report(path)}.")
-
-
-COMMANDS: list[Command] = [sweep, report]

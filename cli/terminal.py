@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 # Under torchrun, the first rank speaks for all. This is read from the environment, since torch is not loaded yet.
 LEADER = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"
 stdout, stderr = Console(quiet=not LEADER), Console(stderr=True, quiet=not LEADER)
-_LOG_EVERY_SECONDS = 10
+# In a log, a stage is named only once it has lasted a while.
+_LOG_EVERY_SECONDS, _BRIEF_SECONDS = 10, 1
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -68,6 +69,7 @@ def working() -> Iterator[None]:
 
     bars = Progress(console=stderr, transient=True, disable=not stderr.is_terminal, refresh_per_second=4)
     running: dict[str, TaskID] = {}
+    began: dict[str, float] = {}
     logged = time.monotonic()
 
     def listen(stage: str, done: int, total: int) -> None:
@@ -77,10 +79,12 @@ def working() -> Iterator[None]:
                 bars.remove_task(running.pop(stage))
             return
         if stage not in running:
+            began[stage] = time.monotonic()
             running[stage] = bars.add_task(plain(stage).markup, total=total)
         bars.update(running[stage], completed=done, total=total)
-        if bars.disable and time.monotonic() - logged > _LOG_EVERY_SECONDS:
-            logged = time.monotonic()
+        now = time.monotonic()
+        if bars.disable and now - logged > _LOG_EVERY_SECONDS and now - began[stage] > _BRIEF_SECONDS:
+            logged = now
             note(f"{stage}: {done / total:.0%}", "dim")
 
     handler = _Notes()

@@ -1,17 +1,15 @@
 """The Python API. Each function imports what it needs when it is called, so that `verify` loads no training code."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pacbound.config import with_config
+from pacbound.files import StrPath, as_path, check_writable
 from pacbound.settings import Settings
 
 if TYPE_CHECKING:
     from pacbound.certified import Certified
     from pacbound.core.certificate import Certificate
     from pacbound.verifier import Verdict
-
-StrPath = str | Path
 
 
 def compute(
@@ -25,9 +23,11 @@ def compute(
     `config`, a preset or TOML file. The result is saved to `out` if that is given.
     """
     settings = Settings.of(**with_config(config, {"model": model, "dataset": dataset, **options}))
+    if out:
+        check_writable(as_path(out), config, *dict(settings).values())
     from pacbound.runs.single import run
 
-    return run(settings, _path(out))
+    return run(settings, keep=lambda certified: certified.save(out) if out else None)
 
 
 def verify(
@@ -43,35 +43,26 @@ def verify(
 
     A dataset or model that is not built in must be given again: nothing that a certificate names is opened.
     """
-    claim, folder = _read(certificate)
+    from pacbound.core.certificate import located
+
+    claim, folder = located(certificate)
     from pacbound import verifier
     from pacbound.core.evaluation import choose_device
     from pacbound.data.loading import reload_task
     from pacbound.reopening import reopen_prior
 
-    where, task = choose_device(device), reload_task(claim.dataset, dataset, _path(data_dir))
+    where, task = choose_device(device), reload_task(claim.dataset, dataset, data_dir)
     if problem := verifier.other_data(claim, task):
         return verifier.Verdict(claim, (problem,))
-    weights = _path(prior_weights) or getattr(claim, "_weights", None)
-    return verifier.check(claim, task, reopen_prior(claim, task.info, model, weights, folder), where)
+    return verifier.check(claim, task, reopen_prior(claim, task.info, model, prior_weights, folder), where)
 
 
-def load(path: StrPath, *, model: Any = None, prior_weights: StrPath | None = None) -> "Certified":
+def load(certificate: StrPath, *, model: Any = None, prior_weights: StrPath | None = None) -> "Certified":
     """Read a certificate and rebuild its classifier. This needs no data, and so checks no claim: `verify` does."""
-    claim, folder = _read(path)
+    from pacbound.core.certificate import located
+
+    claim, folder = located(certificate)
     from pacbound.certified import Certified
     from pacbound.reopening import reopen_prior
 
-    return Certified.of(claim, reopen_prior(claim, claim.dataset, model, _path(prior_weights), folder))
-
-
-def _read(certificate: "StrPath | Certificate") -> "tuple[Certificate, Path | None]":
-    from pacbound.core.certificate import Certificate
-
-    if isinstance(certificate, Certificate):
-        return certificate, None
-    return Certificate.read(certificate), Path(certificate).parent
-
-
-def _path(path: StrPath | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()
+    return Certified.of(claim, reopen_prior(claim, claim.dataset, model, prior_weights, folder))

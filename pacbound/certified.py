@@ -11,9 +11,9 @@ from pydantic import PrivateAttr
 from pacbound import verifier
 from pacbound.core import evaluation
 from pacbound.core.certificate import Certificate
-from pacbound.core.message import decode
 from pacbound.data.loading import prepare_inputs
 from pacbound.errors import InputError
+from pacbound.files import StrPath, as_path
 from pacbound.models.classifier import Classifier, rebuild
 from pacbound.models.network import Prior
 from pacbound.models.weights import Weights, stored_name, write_weights
@@ -38,7 +38,7 @@ class Certified(Certificate):
         if problem := verifier.other_prior(certificate, prior):
             raise InputError(problem)
         certified = cls(**dict(certificate))
-        decoded = decode(verifier.read_message(certificate), certificate.message.charges)
+        decoded = certificate.message.decoded()
         certified._classifier, certified._weights = rebuild(decoded, certificate.dataset, prior), prior.weights
         # A built-in stem is shared by the whole process, and the caller may change this one.
         if decoded.spec.model != "declared":
@@ -64,14 +64,14 @@ class Certified(Certificate):
             raise InputError(f"The classifier's output is not finite for example {inputs.names[chosen.argmin()]}.")
         return Prediction(inputs.names, np.array(self.dataset.classes)[chosen])
 
-    def export(self, path: str | Path) -> None:
+    def export(self, path: StrPath) -> None:
         """Write the classifier as .pt2 (torch.export), .onnx or .safetensors, by the suffix of `path`."""
         from pacbound.exporting import export
 
-        export(self._classifier, self, Path(path))
+        export(self._classifier, self, as_path(path))
 
-    def save(self, path: str | Path) -> None:
-        save(self, self._weights, Path(path))
+    def save(self, path: StrPath) -> None:
+        save(self, self._weights, as_path(path))
 
     def __repr__(self) -> str:
         return f"Certified(bound={self.bound:.4f}, model={self.model!r}, dataset={self.dataset.name!r}, n={self.n})"

@@ -2,10 +2,11 @@
 
 import tomllib
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from pacbound.errors import InputError
+from pacbound.files import StrPath, as_path
+from pacbound.settings import given
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -15,23 +16,22 @@ def presets() -> list[str]:
     return sorted(entry.name.removesuffix(".toml") for entry in entries if entry.name.endswith(".toml"))
 
 
-def with_config(config: str | Path | None, options: dict[str, Any]) -> dict[str, Any]:
+def with_config(config: StrPath | None, options: dict[str, Any]) -> dict[str, Any]:
     """The options of a preset or a TOML file, overridden by those in `options` that are not None."""
-    given = {name: value for name, value in options.items() if value is not None}
-    stored = {} if config is None else _read(config)
+    stored, options = {} if config is None else _read(config), given(options)
     # These describe one quantizer, so choosing another on the command line drops the file's.
-    if "levels" in given and stored.get("quantizer") == "lattice":
+    if "levels" in options and stored.get("quantizer") == "lattice":
         stored = {name: value for name, value in stored.items() if name not in ("quantizer", "step")}
-    if "quantizer" in given or "step" in given:
-        stored.pop("levels" if given.get("quantizer", "lattice") == "lattice" else "step", None)
+    if "quantizer" in options or "step" in options:
+        stored.pop("levels" if options.get("quantizer", "lattice") == "lattice" else "step", None)
         stored.pop("quantizer", None)
-    if given.get("model", stored.get("model")) != stored.get("model"):
+    if options.get("model", stored.get("model")) != stored.get("model"):
         stored.pop("model_options", None)
-    return stored | given
+    return stored | options
 
 
-def _read(config: str | Path) -> dict[str, Any]:
-    source = resources.files("pacbound.configs") / f"{config}.toml" if config in presets() else Path(config)
+def _read(config: StrPath) -> dict[str, Any]:
+    source = resources.files("pacbound.configs") / f"{config}.toml" if config in presets() else as_path(config)
     if not source.is_file():
         raise InputError(f"{config} is neither a TOML file nor a preset. The presets are: {', '.join(presets())}.")
     try:

@@ -1,6 +1,7 @@
-"""Writing files so that a crash or a full disk leaves the old content or the new, never a part."""
+"""Users' paths, and writing files so that a crash or a full disk leaves the old content or the new, never a part."""
 
 import errno
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -11,13 +12,21 @@ import platformdirs
 
 from pacbound.errors import InputError
 
+StrPath = str | os.PathLike
+# What a prior's weights are called beside a certificate, by their fingerprint.
+PRIOR_WEIGHTS = "prior-{}.safetensors"
+
+
+def as_path(path: StrPath) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~$data.csv)
+
 
 def is_full_disk(error: BaseException | None) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def cache_dir() -> Path:
-    return Path(os.environ.get("PACBOUND_CACHE_DIR") or platformdirs.user_cache_dir("pacbound"))
+    return as_path(os.environ.get("PACBOUND_CACHE_DIR") or platformdirs.user_cache_dir("pacbound"))
 
 
 @contextmanager
@@ -44,15 +53,34 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8", newline="")
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="replace"))
+
+
+def numbers() -> Iterator[str]:
+    """Suffixes to try until a name is free."""
+    return itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
 
 
 def check_writable(path: Path, *inputs: object) -> None:
-    """Fail before the work instead of after it, and never write over one of the command's own `inputs`."""
-    for source in inputs:
-        if isinstance(source, str | Path) and Path(source).resolve() == path.resolve():
-            raise InputError(f"{path} is an input of this command, so writing there would destroy it. Change --out.")
+    """Fail before the work instead of after it, and never write over what a command reads.
+
+    `inputs` are its arguments, of any kind. A model is named as file.py:name, and a prior's weights by no argument.
+    """
+    names = [name for given in inputs if isinstance(given, StrPath) for name in (given, str(given).rpartition(":")[0])]
+    if any(_same_file(path, name) for name in [*names, *path.parent.glob(PRIOR_WEIGHTS.format("*"))] if name):
+        raise InputError(f"{path} is an input of this command, so writing there would destroy it. Change --out.")
     with _scratch_beside(path) as scratch:
         scratch.write_bytes(b"\0")
+
+
+def _same_file(path: Path, other: StrPath) -> bool:
+    try:
+        return path.samefile(as_path(other))
+    except (OSError, ValueError):
+        return False

@@ -29,11 +29,7 @@ def is_transfer(settings: Settings) -> bool:
 def check_settings(settings: Settings) -> None:
     """Refuse options that contradict each other, before anything is read."""
     model, transfer = settings.model, is_transfer(settings)
-    if not (model is None or priors.is_built_in(model) or callable(model) or (isinstance(model, str) and ":" in model)):
-        raise InputError(
-            f"There is no model {model!r}. Choose one of {', '.join(priors.BUILT_IN)}, "
-            "or name your own as file.py:name or package.module:name."
-        )
+    priors.check_name(model)
     from_hub, with_prior = hub.is_hub(model), transfer or settings.prior_fraction is not None
     conflicts = [
         (transfer and model is None, "Pretrained weights need the --model that they belong to."),
@@ -119,9 +115,11 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
     if hub.is_hub(settings.model):
         return priors.from_hub(settings.model, data, source, tune, settings.resolution or 0)
     if settings.prior_weights:
-        return priors.from_weights(settings.model, data, read_weights(settings.prior_weights), source, tune)
-    weights = weights_of(user.instantiate(settings.model, data))
-    return replace(priors.from_weights(settings.model, data, weights, source, tune), weights=weights)
+        # They have a file already, which is not copied.
+        return replace(
+            priors.from_weights(settings.model, data, read_weights(settings.prior_weights), source, tune), weights=None
+        )
+    return priors.from_weights(settings.model, data, weights_of(user.instantiate(settings.model, data)), source, tune)
 
 
 def _soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor | None:

@@ -6,13 +6,14 @@ from typing import Any
 
 from pacbound.core.certificate import Certificate, DatasetInfo
 from pacbound.errors import InputError
+from pacbound.files import StrPath
 from pacbound.models import cells, hub, priors
 from pacbound.models.network import Prior
 from pacbound.models.weights import Weights, read_weights, stored_name
 
 
 def reopen_prior(
-    certificate: Certificate, data: DatasetInfo, model: Any, prior_weights: Path | Weights | None, folder: Path | None
+    certificate: Certificate, data: DatasetInfo, model: Any, prior_weights: StrPath | None, folder: Path | None
 ) -> Prior:
     """`folder` holds the certificate, and the weights that were saved with it."""
     info = certificate.prior
@@ -35,19 +36,16 @@ def reopen_prior(
         )
     elif info.weights_sha256 is None:
         prior = Prior() if priors.is_built_in(model) else priors.from_scratch(model, data)
-    elif info.pretrained_on is not None:
-        weights = _weights(info.weights_sha256, prior_weights, folder)
-        prior = replace(priors.from_weights(model, data, weights, info.pretrained_on, "head"), weights=weights)
-    elif not data.options.get("prior_fraction"):
+    elif info.pretrained_on is None and not data.options.get("prior_fraction"):
         raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
-    elif "bottleneck" in info.options:
-        weights = _weights(info.weights_sha256, prior_weights, folder)
-        prior = replace(cells.open_prior(model, data, weights, info.options), weights=weights)
     else:
-        weights = _weights(info.weights_sha256, prior_weights, folder)
-        prior = replace(
-            priors.from_split(model, data, weights, bool(info.options.get("mirror")), "head"), weights=weights
-        )
+        weights = _weights(certificate, stored_name(info.weights_sha256), prior_weights, folder)
+        if info.pretrained_on is not None:
+            prior = priors.from_weights(model, data, weights, info.pretrained_on, "head")
+        elif "bottleneck" in info.options:
+            prior = cells.open_prior(model, data, weights, info.options)
+        else:
+            prior = priors.from_split(model, data, weights, bool(info.options.get("mirror")), "head")
     # A fingerprint identifies a declared model, so its file may have been renamed.
     return replace(prior, name=certificate.model) if ":" in prior.name and ":" in certificate.model else prior
 
@@ -61,11 +59,12 @@ def _check_preparation(certificate: Certificate) -> None:
         raise InputError("The certificate is damaged: its data is not prepared as its model and setting require.")
 
 
-def _weights(sha256: str, given: Path | Weights | None, folder: Path | None) -> Weights:
-    if given is None and folder and (folder / stored_name(sha256)).exists():
-        given = folder / stored_name(sha256)
-    if given is None:
-        raise InputError(
-            f"The prior's weights are not beside the certificate as {stored_name(sha256)}. Give --prior-weights."
-        )
-    return read_weights(given) if isinstance(given, Path) else given
+def _weights(certificate: Certificate, name: str, given: StrPath | None, folder: Path | None) -> Weights:
+    if given:
+        return read_weights(given)
+    # What `compute` and `load` return carries its prior with it.
+    if held := getattr(certificate, "_weights", None):
+        return held
+    if not (folder and (folder / name).exists()):
+        raise InputError(f"The prior's weights are not beside the certificate as {name}. Give --prior-weights.")
+    return read_weights(folder / name)

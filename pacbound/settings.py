@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pacbound.errors import InputError
+from pacbound.errors import InputError, refused_value
 
 MAX_DIM = 1_000_000
 MAX_LEVELS = 255
@@ -29,25 +29,39 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 class Options(BaseModel):
+    """A subclass's docstring is the heading under which `--help` shows the options that it adds."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     @classmethod
     def of(cls, /, **options: Any) -> Self:
-        """Validate options, with errors in the user's terms."""
+        """Validate options, with errors in the user's terms. None stands for an option that is left out."""
         try:
-            return cls(**options)
+            return cls(**given(options))
         except ValidationError as error:
             problem = error.errors()[0]
             name = flag(str(problem["loc"][0]))
             if problem["type"] == "extra_forbidden":
                 known = ", ".join(map(flag, cls.model_fields))
                 raise InputError(f"There is no option {name}. The options are: {known}.") from error
-            reason = problem["msg"].replace("Input should", "it should")
-            raise InputError(f"{name} cannot be {problem['input']!r}: {reason}.") from error
+            raise InputError(f"{name} {refused_value(error)}.") from error
 
     def but(self, /, **changes: Any) -> Self:
         return self.of(**{**dict(self), **changes})
+
+
+# These mean the same in every command.
+DataDir = Annotated[Path | None, Field(description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")]
+Device = Annotated[str, Field(description="auto, cpu, cuda or cuda:N.")]
+Epsilon = Annotated[float, Field(ge=0.01, le=10)]
+Eta = Annotated[float, Field(ge=1e-9, lt=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+DEFAULT_EPSILON, DEFAULT_ETA = 0.8, 0.1
 
 
 class DataOptions(Options):
@@ -58,7 +72,7 @@ class DataOptions(Options):
         description="digits, mnist, fashion-mnist, cifar10, cifar100 or svhn; a .csv, .tsv, .parquet or .npz file; "
         "a folder of images with a folder for each class; or hf:NAME.",
     )
-    data_dir: Path | None = Field(None, description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")
+    data_dir: DataDir = None
     test_dataset: Any = Field(None, description="Test data in the same form, for information only.")
     label: str | None = Field(None, description="A table's label column: a name, a position from 1, first or last.")
     classes: Annotated[tuple[str, ...], BeforeValidator(split_commas)] | None = Field(
@@ -108,9 +122,9 @@ class MessageOptions(Options):
     )
     levels: int | None = Field(None, ge=1, le=MAX_LEVELS, description="The size L of a learned codebook.")
     step: float | None = Field(None, ge=1e-3, le=1e3, description="The lattice's step, in deviations of a coordinate.")
-    epsilon: float = Field(0.8, ge=0.01, le=10, description="For conv-filters: the error parameter.")
-    eta: float = Field(0.1, ge=1e-9, lt=1, description="For conv-filters: the failure probability.")
-    seed: int = Field(0, ge=0, lt=2**32, description="Fixes the initial weights, the subspace and the training.")
+    epsilon: Epsilon = Field(DEFAULT_EPSILON, description="For conv-filters: the error parameter.")
+    eta: Eta = Field(DEFAULT_ETA, description="For conv-filters: the failure probability.")
+    seed: Seed = Field(0, description="Fixes the initial weights, the subspace and the training.")
     delta: float = Field(0.05, gt=0, lt=1, description="The probability with which the bound may fail.")
 
 
@@ -130,13 +144,8 @@ class TrainingOptions(Options):
         None,
         description="A trained model to learn from: weights for --model, or file.py:name. It never touches the prior.",
     )
-    device: str = Field("auto", description="auto, cpu, cuda or cuda:N.")
+    device: Device = "auto"
 
 
 class Settings(TrainingOptions, MessageOptions, ModelOptions, DataOptions):
     """All the options of one run. None means: choose for me."""
-
-    def inputs(self) -> list[Any]:
-        """Whatever may be a file that the run reads."""
-        code = [value.rpartition(":")[0] for value in (self.model, self.teacher) if isinstance(value, str)]
-        return [self.dataset, self.test_dataset, self.prior_weights, self.teacher, *code]

@@ -70,20 +70,13 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
     if problem := other_data(certificate, task) or other_prior(certificate, prior):
         return Verdict(certificate, (problem,))
     try:
-        message = read_message(certificate)
+        message = certificate.message.unpacked()
         decoded = _decode(message, task)
         classifier = _classifier(decoded, task, prior, device)
     except InputError as error:
         return Verdict(certificate, (f"The message gives no classifier. {error}",))
     wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
     return _judge(certificate.model_copy(update={"dataset": task.info}), message, decoded, wrong, task, prior)
-
-
-def read_message(certificate: Certificate) -> str:
-    message = bits.from_base64(certificate.message.base64, certificate.message.bits)
-    if bits.checksum(message) != certificate.message.sha256:
-        raise MessageError("The message does not match its checksum, so it is not the one that was certified.")
-    return message
 
 
 def _decode(message: str, task: Task) -> Decoded:

@@ -1,19 +1,18 @@
 """The Python API of the diagnostics. Like `pacbound.api`, it imports torch only when a function is called."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from pacbound import files
 from pacbound.analysis.options import AnalysisOptions, CompressionOptions, SubjectOptions
+from pacbound.files import StrPath, as_path, check_writable
 
 if TYPE_CHECKING:
     from pacbound.analysis.records import Analysis, Compression
     from pacbound.analysis.subject import Subject
     from pacbound.core.certificate import Certificate
 
-StrPath = str | Path
+Given = TypeVar("Given", bound=SubjectOptions)
+Result = TypeVar("Result", "Analysis", "Compression")
 
 
 def compress_filters(
@@ -28,14 +27,10 @@ def compress_filters(
     The network is a certificate's, or `model` with `weights`, or a trained `torch.nn.Module` given as `model`, which
     is not changed. `options` are those of the command line, with underscores.
     """
-    checked = CompressionOptions.of(**_given(dataset=dataset, **options))
-    with _opened(certificate, checked, out) as subject:
-        from pacbound.analysis.compression import compress_network
+    checked = CompressionOptions.of(dataset=dataset, **options)
+    from pacbound.analysis.compression import compress_network
 
-        result = compress_network(subject, checked)
-    if out:
-        result.save(Path(out).expanduser())
-    return result
+    return _measured(compress_network, certificate, checked, out)
 
 
 def analyze(
@@ -49,32 +44,26 @@ def analyze(
 
     The network is named as for `compress_filters`. The figures are diagnostics, and certify nothing.
     """
-    checked = AnalysisOptions.of(**_given(dataset=dataset, **options))
-    with _opened(certificate, checked, out) as subject:
-        from pacbound.analysis.measures import analyze_network
+    checked = AnalysisOptions.of(dataset=dataset, **options)
+    from pacbound.analysis.measures import analyze_network
 
-        result = analyze_network(subject, checked)
-    if out:
-        result.save(Path(out).expanduser())
-    return result
+    return _measured(analyze_network, certificate, checked, out)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-@contextmanager
-def _opened(
-    certificate: "StrPath | Certificate | None", options: SubjectOptions, out: StrPath | None
-) -> "Iterator[Subject]":
-    if out:
-        beside = Path(certificate).parent.glob("prior-*.safetensors") if isinstance(certificate, str | Path) else ()
-        code = options.model.rpartition(":")[0] if isinstance(options.model, str) else None
-        named = (options.dataset, options.test_dataset, options.weights, options.prior_weights)
-        files.check_writable(Path(out).expanduser(), certificate, code, *named, *beside)
+def _measured(
+    measure: "Callable[[Subject, Given], Result]",
+    certificate: "StrPath | Certificate | None",
+    options: Given,
+    out: StrPath | None,
+) -> Result:
     from pacbound.analysis.subject import open_subject
     from pacbound.core.evaluation import choose_device
-    from pacbound.runs.single import isolated
+    from pacbound.training.isolation import isolated
 
+    if out:
+        check_writable(as_path(out), certificate, *dict(options).values())
     with isolated(choose_device(options.device)):
-        yield open_subject(certificate, options)
+        result = measure(open_subject(certificate, options), options)
+    if out:
+        result.save(out)
+    return result

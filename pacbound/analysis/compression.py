@@ -32,7 +32,7 @@ def compress_network(subject: Subject, options: CompressionOptions) -> Compressi
     return Compression(
         **subject.heading(options.examples),
         eta=options.eta,
-        constant=options.constant,
+        k_factor=options.k_factor,
         seed=options.seed,
         parameters=_parameters(body),
         errors=_errors(body, train, test, device),
@@ -52,7 +52,7 @@ def _at(
     sites, left = survey(body, evaluation.as_input(train.x[:2], device))
     layers: dict[Site, CompressedConv2d] = {}
     for site in progress.track(sites, f"Drawing filters for epsilon {epsilon:g}"):
-        k, p = sizes(epsilon, options.eta, overlap(site.conv), options.constant)
+        k, p = sizes(epsilon, options.eta, overlap(site.conv), options.k_factor)
         if k * p >= (entries := site.conv.weight.numel()):
             left[site.name] = f"kp = {k * p:,} is no less than its {entries:,} weights"
         elif site.draws(k, p) > _MAX_DRAWS:

@@ -5,8 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError
 
-from pacbound.core.certificate import Certificate, Record
-from pacbound.errors import InputError
+from pacbound.core.certificate import Certificate
+from pacbound.core.records import Record
+from pacbound.errors import InputError, refused_value
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
 
@@ -30,9 +31,7 @@ class Constants(Record):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problem = error.errors()[0]
-            reason = problem["msg"].replace("Input should", "it should")
-            raise InputError(f"The constant {problem['loc'][0]} cannot be {problem['input']!r}: {reason}.") from error
+            raise InputError(f"The constant {error.errors()[0]['loc'][0]} {refused_value(error)}.") from error
 
 
 def lemma_one(certificate: Certificate) -> float | None:

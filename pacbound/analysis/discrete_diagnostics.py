@@ -7,13 +7,12 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from pacbound.analysis import discrete
 from pacbound.analysis.discrete import Constants
+from pacbound.analysis.records import BottleneckDiagnostics, UnderNoise
 from pacbound.core import evaluation
-from pacbound.core.certificate import Record
 from pacbound.core.seeds import Stream
 from pacbound.data.task import UNKNOWN, Task
 from pacbound.errors import InputError
@@ -24,60 +23,6 @@ from pacbound.models.cells import CellTable
 NOISE = (0.0, 0.03, 0.1, 0.3, 1.0)
 _EXAMPLES, _GRADIENT_EXAMPLES, _BATCH = 1024, 256, 64
 _CPU = torch.device("cpu")
-_THEOREMS = (
-    "Theorem 1, discretized, for each cell",
-    "Theorem 2, continuous, for each cell",
-    "Theorem 3, discretized",
-    "Theorem 4, continuous",
-)
-
-
-class Sensitivity(Record):
-    noise: float
-    codes_changed: float = Field(description="The fraction of the parts that get another code than without noise.")
-    error_discretized: float
-    error_continuous: float
-
-
-class BottleneckDiagnostics(Record):
-    """For comparison only: the theorems ask for suprema, and an estimate looks at one classifier and a sample."""
-
-    features: int
-    levels: int
-    groups: int
-    examples: int = Field(description="How many of the certified examples the measurements use.")
-    vectors_per_example: float = Field(description="The theorems assume one, and that nothing goes around it.")
-    codes_used: int
-    perplexity: float
-    constants: Constants
-    given: tuple[str, ...] = Field(description="The constants that the user supplied. The others are estimates.")
-    gaps: tuple[float | None, ...] = Field(description="Of Theorems 1 to 4. Null is too large for a float.")
-    sensitivity: tuple[Sensitivity, ...]
-
-    def rows(self) -> list[tuple[str, str]]:
-        size = f"m = {self.features}, L = {self.levels}, G = {self.groups}"
-        if self.vectors_per_example != 1:
-            size += f"; an example sends {self.vectors_per_example:g} vectors, where the theorems assume one"
-        return [
-            ("Bottleneck", size),
-            ("Codes in use", f"{self.codes_used} of {self.levels}, with perplexity {self.perplexity:.1f}"),
-            *(
-                (name, f"gap {'over 1e150' if gap is None else format(gap, '.3g')} (a diagnostic, not a certificate)")
-                for name, gap in zip(_THEOREMS, self.gaps, strict=True)
-            ),
-            *(
-                (f"Constant {name}", f"{value:.4g} ({'given' if name in self.given else 'estimated or default'})")
-                for name, value in self.constants
-            ),
-            *(
-                (
-                    f"Noise of {row.noise:g} times the signal",
-                    f"{row.codes_changed:.1%} of codes change; error {row.error_discretized:.1%} discretized, "
-                    f"{row.error_continuous:.1%} continuous",
-                )
-                for row in self.sensitivity
-            ),
-        ]
 
 
 def has_bottleneck(classifier: nn.Module) -> bool:
@@ -92,7 +37,7 @@ def diagnose(classifier: nn.Module, task: Task, delta: float, constants: dict[st
             "Compute one with --bottleneck, --model rim or --model transformer."
         )
     known = np.flatnonzero(task.train.y != UNKNOWN)
-    rows = np.sort(known[Stream(0, "bottleneck sample").permutation(len(known))[:_EXAMPLES]])
+    rows = known[Stream(0, "bottleneck sample").sample(len(known), _EXAMPLES)]
     x, y = task.train.x[rows], task.train.y[rows]
     discretized = copy.deepcopy(classifier).cpu().eval()
     continuous, layer = _without_discretization(discretized), _first(discretized)
@@ -114,7 +59,7 @@ def diagnose(classifier: nn.Module, task: Task, delta: float, constants: dict[st
     for noise in NOISE:
         error, noisy = _with_noise(discretized, x, y, noise * signal)
         sensitivity.append(
-            Sensitivity(
+            UnderNoise(
                 noise=noise,
                 codes_changed=float((layer.assign(noisy) != layer.assign(clean)).float().mean()),
                 error_discretized=error,

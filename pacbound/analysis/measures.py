@@ -13,7 +13,6 @@ from pacbound.analysis.subject import Subject
 from pacbound.core import evaluation
 from pacbound.data.task import Examples
 from pacbound.errors import InputError
-from pacbound.settings import MessageOptions
 
 # Smoothness takes 1 / delta draws of noise.
 _SMALLEST_DELTA = 0.01
@@ -22,10 +21,8 @@ _SMALLEST_DELTA = 0.01
 def analyze_network(subject: Subject, options: AnalysisOptions) -> Analysis:
     if has_bottleneck(subject.classifier):
         # No Jacobian passes through a bottleneck, so the other measures have no meaning here.
-        delta = (subject.certificate or MessageOptions.of()).delta
-        found = diagnose(subject.classifier.cpu(), subject.task, delta, options.constants)
-        discrete = {**found.model_dump(mode="json"), "rows": [list(row) for row in found.rows()]}
-        return Analysis(**subject.heading(options.examples), discrete=discrete)
+        found = diagnose(subject.classifier.cpu(), subject.task, subject.delta, options.constants)
+        return Analysis(**subject.heading(options.examples), discrete=found)
     if options.constants:
         raise InputError("--constants is for a model with a discrete bottleneck, and this one has none.")
     sample = subject.sample(subject.task.train, options.examples)
@@ -37,7 +34,7 @@ def analyze_network(subject: Subject, options: AnalysisOptions) -> Analysis:
 
 
 def _sensitivity(subject: Subject, sample: Examples, options: AnalysisOptions) -> Sensitivity:
-    device, delta = subject.device, max((subject.certificate or MessageOptions.of()).delta, _SMALLEST_DELTA)
+    device, delta = subject.device, max(subject.delta, _SMALLEST_DELTA)
     sampling = cushions.Sampling(options.probes, options.noise, delta, options.seed)
 
     def measure(body: nn.Module, stage: str) -> NetworkMeasures:

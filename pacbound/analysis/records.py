@@ -1,13 +1,11 @@
 """What `compress-filters` and `analyze` write. docs/filters.md and docs/analysis.md describe the fields."""
 
-from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field
 
-from pacbound import files
-from pacbound.core.certificate import MAX_FILE_BYTES, Count, Fraction, Record
-from pacbound.errors import InputError
+from pacbound.analysis.discrete import Constants
+from pacbound.core.records import Count, Document, Fraction, Record
 
 NOTICE = "These figures are diagnostics: they compare networks and certify nothing."
 
@@ -21,7 +19,7 @@ class Claim(Record):
     bits: Count
 
 
-class _Result(Record):
+class _Result(Document):
     kind: str
     format_version: Literal[1] = 1
     notice: str = NOTICE
@@ -30,24 +28,6 @@ class _Result(Record):
     n: Count = Field(description="The training examples in all.")
     examples: Count = Field(description="Those of them that were measured: a seeded, uniform sample.")
     certified: Claim | None
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
-    def save(self, path: str | Path) -> None:
-        files.write_text(Path(path), self.to_json())
-
-    @classmethod
-    def read(cls, path: str | Path) -> Self:
-        try:
-            with Path(path).open("rb") as file:
-                return cls.model_validate_json(file.read(MAX_FILE_BYTES).decode("utf-8-sig", errors="replace"))
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        except ValidationError as error:
-            problem, kind = error.errors()[0], cls.model_fields["kind"].default
-            place = ".".join(map(str, problem["loc"])) or "the file"
-            raise InputError(f"{path} is not a pacbound {kind} ({place}: {problem['msg']}).") from error
 
 
 class Errors(Record):
@@ -77,9 +57,11 @@ class Compressed(Record):
 
 
 class Compression(_Result):
+    called = "compression"
+
     kind: Literal["compression"] = "compression"
     eta: float
-    constant: float
+    k_factor: float
     seed: Count
     parameters: Count
     errors: Errors
@@ -155,8 +137,33 @@ class Rademacher(Record):
     whole: Complexity
 
 
+class UnderNoise(Record):
+    noise: float
+    codes_changed: float = Field(description="The fraction of the parts that get another code than without noise.")
+    error_discretized: float
+    error_continuous: float
+
+
+class BottleneckDiagnostics(Record):
+    """For comparison only: the theorems ask for suprema, and an estimate looks at one classifier and a sample."""
+
+    features: int
+    levels: int
+    groups: int
+    examples: int = Field(description="How many of the certified examples the measurements use.")
+    vectors_per_example: float = Field(description="The theorems assume one, and that nothing goes around it.")
+    codes_used: int
+    perplexity: float
+    constants: Constants
+    given: tuple[str, ...] = Field(description="The constants that the user supplied. The others are estimates.")
+    gaps: tuple[float | None, ...] = Field(description="Of Theorems 1 to 4. Null is too large for a float.")
+    sensitivity: tuple[UnderNoise, ...]
+
+
 class Analysis(_Result):
+    called = "analysis"
+
     kind: Literal["analysis"] = "analysis"
     sensitivity: Sensitivity | None = None
     rademacher: Rademacher | None = None
-    discrete: dict[str, JsonValue] | None = Field(None, description="For a model with a discrete bottleneck.")
+    discrete: BottleneckDiagnostics | None = Field(None, description="For a model with a discrete bottleneck.")

@@ -2,10 +2,8 @@
 
 import copy
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -14,12 +12,12 @@ from pacbound.analysis.options import SubjectOptions
 from pacbound.analysis.records import Claim
 from pacbound.certified import Certified
 from pacbound.core import evaluation
-from pacbound.core.certificate import Certificate
-from pacbound.core.message import Spec, decode
+from pacbound.core.certificate import Certificate, located
 from pacbound.core.seeds import SPLIT_SEED, Stream
 from pacbound.data.loading import load_task, reload_task
 from pacbound.data.task import Examples, Task
 from pacbound.errors import InputError
+from pacbound.files import StrPath
 from pacbound.models import priors, user
 from pacbound.models.classifier import Classifier, Features
 from pacbound.models.initial import initialise
@@ -27,7 +25,7 @@ from pacbound.models.network import Prior
 from pacbound.models.subspace import Subspace, build_network
 from pacbound.models.weights import load_into, read_weights, weights_of
 from pacbound.reopening import reopen_prior
-from pacbound.settings import DataOptions, flag
+from pacbound.settings import DataOptions, MessageOptions, flag
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,14 @@ class Subject:
     prior: Prior | None = None
 
     @property
-    def spec(self) -> Spec | None:
-        claim = self.certificate
-        return decode(verifier.read_message(claim), claim.message.charges).spec if claim else None
+    def delta(self) -> float:
+        return (self.certificate or MessageOptions.of()).delta
 
     def subspace(self) -> Subspace | None:
         """The family that the network was trained in, if there is one."""
-        spec = self.spec
-        if not (spec and spec.dim and self.prior):
+        if not (self.certificate and self.certificate.dim and self.prior):
             return None
+        spec = self.certificate.message.decoded().spec
         return Subspace(spec, build_network(spec, self.task.info, self.prior))
 
     def initial_body(self) -> nn.Module:
@@ -60,7 +57,7 @@ class Subject:
 
     def sample(self, examples: Examples, size: int) -> Examples:
         """A seeded, uniform sample as the body gets it: after the frozen stem, if there is one."""
-        rows = np.sort(Stream(SPLIT_SEED, "analysis sample").permutation(len(examples))[:size])
+        rows = Stream(SPLIT_SEED, "analysis sample").sample(len(examples), size)
         return Examples(Features(self.device).of(self.classifier.stem, examples.x[rows]), examples.y[rows])
 
     def heading(self, examples: int) -> dict[str, Any]:
@@ -71,21 +68,19 @@ class Subject:
         return {"model": self.name, "dataset": dataset, "n": n, "examples": min(examples, n), "certified": claim}
 
 
-def open_subject(certificate: str | Path | Certificate | None, options: SubjectOptions) -> Subject:
+def open_subject(certificate: StrPath | Certificate | None, options: SubjectOptions) -> Subject:
     device = evaluation.choose_device(options.device)
     if certificate is None:
         return _from_weights(options, device)
     fixed = options.model_fields_set & {*DataOptions.model_fields, "weights"} - {"dataset", "data_dir"}
     if fixed:
         raise InputError(f"A certificate fixes its own weights and data, so leave out {flag(min(fixed))}.")
-    claim = certificate if isinstance(certificate, Certificate) else Certificate.read(certificate)
-    folder = None if isinstance(certificate, Certificate) else Path(certificate).parent
+    claim, folder = located(certificate)
     dataset = options.dataset if "dataset" in options.model_fields_set else None
     task = reload_task(claim.dataset, dataset, options.data_dir)
     if problem := verifier.other_data(claim, task):
         raise InputError(problem)
-    weights = options.prior_weights or getattr(claim, "_weights", None)
-    prior = reopen_prior(claim, task.info, options.model, weights, folder)
+    prior = reopen_prior(claim, task.info, options.model, options.prior_weights, folder)
     return Subject(claim.model, task, Certified.of(claim, prior).classifier, device, claim, prior)
 
 
@@ -95,14 +90,12 @@ def _from_weights(options: SubjectOptions, device: torch.device) -> Subject:
         raise InputError("Name a trained network: a certificate, or --model with --weights.")
     if "dataset" not in options.model_fields_set:
         raise InputError("Without a certificate, name the network's data with --dataset.")
-    if isinstance(model, str) and not (priors.is_built_in(model) or ":" in model):
-        raise InputError(f"There is no model {model!r}. Choose one of {', '.join(priors.BUILT_IN)}, or file.py:name.")
+    priors.check_name(model)
     weights = read_weights(options.weights) if options.weights else weights_of(model)
     task = load_task(options, rescale=False)
     network = priors.architecture(model, task.info).eval()
     load_into(network, weights)
-    name = str(model) if priors.is_built_in(model) else user.display_name(model)
-    return Subject(name, task, Classifier(None, user.with_logits(network, task.info)), device)
+    return Subject(user.display_name(model), task, Classifier(None, user.with_logits(network, task.info)), device)
 
 
 def plain_names(body: nn.Module) -> dict[str, str]:

@@ -4,18 +4,16 @@ import math
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, Field, JsonValue
 
-from pacbound import files
-from pacbound.errors import InputError
+from pacbound.core import bits, message
+from pacbound.core.records import Count, Document, Fraction, Record
+from pacbound.files import StrPath, as_path
 
-MAX_FILE_BYTES = 64 << 20
 MAX_MESSAGE_BITS = 1 << 24
 MAX_EXAMPLE_VALUES = 1 << 24
 MAX_CLASSES = 100_000
 
-Fraction = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0, le=2**53)]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent"]
 
@@ -24,10 +22,6 @@ def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
     if math.prod(shape) > MAX_EXAMPLE_VALUES:
         raise ValueError(f"an example may have at most {MAX_EXAMPLE_VALUES:,} values")
     return shape
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class MessageInfo(Record):
@@ -40,6 +34,15 @@ class MessageInfo(Record):
     charges: Annotated[Count, Field(le=16)] = Field(description="How many facts about the data the header pays for.")
     breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
     estimated_bits: Count = Field(description="ceil(d H) + L (16 + ceil(log2 d)) + 2, for comparison only.")
+
+    def unpacked(self) -> str:
+        unpacked = bits.from_base64(self.base64, self.bits)
+        if bits.checksum(unpacked) != self.sha256:
+            raise bits.MessageError("The message does not match its checksum, so it is not the one that was certified.")
+        return unpacked
+
+    def decoded(self) -> message.Decoded:
+        return message.decode(self.unpacked(), self.charges)
 
 
 class DatasetInfo(Record):
@@ -81,8 +84,10 @@ class ClassBounds(Record):
     balanced: Fraction
 
 
-class Certificate(Record):
+class Certificate(Document):
     """With probability at least 1 - delta over the n examples, the message's classifier errs at most `bound`."""
+
+    called = "certificate"
 
     format_version: Literal[1]
     bound: Fraction
@@ -111,26 +116,9 @@ class Certificate(Record):
     environment: dict[str, str]
     seconds: float
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
 
-    def save(self, path: str | Path) -> None:
-        files.write_text(Path(path), self.to_json())
-
-    @classmethod
-    def read(cls, path: str | Path) -> "Certificate":
-        try:
-            with Path(path).open("rb") as file:
-                raw = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        if len(raw) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, which is too large for a certificate.")
-        try:
-            return cls.model_validate_json(raw.decode("utf-8-sig", errors="replace"), strict=True)
-        except ValidationError as error:
-            problems = error.errors()
-            if any(p["loc"] == ("format_version",) and p["type"] == "literal_error" for p in problems):
-                raise InputError(f"{path} has a format_version that this release cannot read. Upgrade it.") from error
-            place = ".".join(map(str, problems[0]["loc"])) or "the file"
-            raise InputError(f"{path} is not a pacbound certificate ({place}: {problems[0]['msg']}).") from error
+def located(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
+    """A certificate, and if it came from a file, the folder in which its prior's weights lie."""
+    if isinstance(certificate, Certificate):
+        return certificate, None
+    return Certificate.read(certificate), as_path(certificate).parent

@@ -45,6 +45,10 @@ class Stream:
         keys &= index_mask
         return keys.view(np.int64)
 
+    def sample(self, count: int, size: int) -> np.ndarray:
+        """At most `size` different numbers below `count`, in order."""
+        return np.sort(self.permutation(count)[:size])
+
     def orthonormal(self, rows: int, columns: int) -> np.ndarray:
         """Uniformly random orthonormal columns. The first k do not depend on how many are asked for."""
         q, r = np.linalg.qr(self.normal(columns, rows).T)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pacbound.core import storage
-from pacbound.core.certificate import Count, Record
+from pacbound.core.records import Count, Record
 from pacbound.data.labels import as_labels
 from pacbound.data.scaling import Scale, rescaled
 from pacbound.data.source import Form, Request, Source

@@ -173,7 +173,7 @@ def open_builtin(name: str, data_dir: Path | None, request: Request) -> Source:
     if name == "digits":
         classes, shape, pairs = _DIGITS, (1, 8, 8), _digits()
     else:
-        root = Path(data_dir or os.environ.get("PACBOUND_DATA_DIR") or files.cache_dir()).expanduser()
+        root = files.as_path(data_dir or os.environ.get("PACBOUND_DATA_DIR") or files.cache_dir())
         classes, shape, pairs = DATASETS[name].classes, DATASETS[name].shape, _find(name, root, request.download)
     sources = []
     for x, y in pairs:

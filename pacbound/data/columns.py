@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pacbound.core.certificate import Count, Record
+from pacbound.core.records import Count, Record
 from pacbound.data.cells import MAX_COLUMNS, NOT_A_NUMBER
 from pacbound.data.scaling import Scale
-from pacbound.data.source import Form, listing
-from pacbound.errors import InputError
+from pacbound.data.source import Form
+from pacbound.errors import InputError, listing
 from pacbound.progress import log
 
 TEXT_BYTES = 2048

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pacbound import files, progress
-from pacbound.data.formats import reading
-from pacbound.errors import InputError
+from pacbound.errors import InputError, reading
 
 TIMEOUT_SECONDS = 20
 

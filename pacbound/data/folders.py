@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from pacbound.data.images import Images
-from pacbound.data.source import Request, listing
-from pacbound.errors import InputError
+from pacbound.data.source import Request
+from pacbound.errors import InputError, listing
 from pacbound.progress import log
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")

@@ -6,29 +6,16 @@ import math
 import pickle
 import struct
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from pacbound.core import storage
-from pacbound.errors import InputError
+from pacbound.errors import InputError, reading
 
 MAX_BUILTIN_BYTES = 512 << 20
 CIFAR_SHAPE = (3, 32, 32)
-
-
-@contextmanager
-def reading(what: object, form: str) -> Iterator[None]:
-    """Parsers raise errors of almost any type on a damaged file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"Cannot read {what} as {form} ({error}). Check the file, or get a new copy.") from error
 
 
 def _check_builtin_size(size: int, what: object) -> None:

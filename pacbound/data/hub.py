@@ -9,11 +9,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from pacbound.data.choosing import choose_column, choose_label
 from pacbound.data.images import Images
 from pacbound.data.labels import as_labels, codes
-from pacbound.data.source import Request, Source, choose_column, choose_label, listing
+from pacbound.data.source import Request, Source
 from pacbound.data.tables import open_frame
-from pacbound.errors import InputError, require
+from pacbound.errors import InputError, listing, require
+from pacbound.files import as_path
 
 
 def open_hub(name: str, request: Request) -> Source:
@@ -49,7 +51,7 @@ def _offline(offline: bool) -> Iterator[None]:
 def _load(name: str, download: bool) -> dict[str, Any]:
     datasets = require("datasets", "hf")
     place = name.removeprefix("hf:")
-    folder = Path(place).expanduser()
+    folder = as_path(place)
     try:
         with _offline(not download or folder.is_dir()):
             if (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file():

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from pacbound import progress
 from pacbound.core import storage
-from pacbound.core.certificate import Record
+from pacbound.core.records import Record
 from pacbound.data.source import Form, Request, Source
 from pacbound.errors import InputError
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from pacbound.core.certificate import MAX_CLASSES
-from pacbound.data.source import Source, listing
+from pacbound.data.source import Source
 from pacbound.data.task import UNKNOWN
-from pacbound.errors import InputError
+from pacbound.errors import InputError, listing
 from pacbound.progress import log
 
 MAX_FRACTIONAL_CLASSES = 20

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from pacbound.data.formats import reading
-from pacbound.errors import InputError
+from pacbound.errors import InputError, reading
 
 DELIMITERS = "\t;|,"
 SAMPLE_CHARACTERS = 1 << 20

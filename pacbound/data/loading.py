@@ -1,7 +1,6 @@
 """From data options to a task. The same options and data always give the same task."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,9 @@ from pacbound.data.source import Form, Request, Source
 from pacbound.data.splits import Split, split_rows
 from pacbound.data.task import UNKNOWN, Examples, Task
 from pacbound.errors import InputError
+from pacbound.files import StrPath
 from pacbound.progress import log
 from pacbound.settings import DataOptions, flag
-
-__all__ = ["BUILTIN", "Inputs", "load_task", "prepare_inputs", "reload_task"]
 
 # The options that say which examples are certified, as opposed to where the files are.
 RECORDED = (
@@ -71,7 +69,7 @@ def load_task(
     fitted = _fit(source, rows, options)
     examples = _examples(source, fitted.split.rows, fitted, options, "train")
     left_out = len(fitted.split.left_out)
-    train = Examples(examples.x[left_out:], examples.y[left_out:])
+    train = examples.part(slice(left_out, None))
     labels.report_unknown(source, fitted.split.certified, train.y, fitted.classes)
 
     keys = identity.digests(examples)
@@ -93,13 +91,13 @@ def load_task(
         info,
         train,
         test=_test_examples(source, fitted, options, request),
-        prior=Examples(examples.x[:left_out], examples.y[:left_out]) if has_prior else None,
+        prior=examples.part(slice(left_out)) if has_prior else None,
         charged=fitted.charged,
         assumptions=tuple(data_assumptions(source, options, left_out, repeats)),
     )
 
 
-def reload_task(info: DatasetInfo, dataset: Any = None, data_dir: Path | None = None) -> Task:
+def reload_task(info: DatasetInfo, dataset: Any = None, data_dir: StrPath | None = None) -> Task:
     """Load `dataset` as a certificate says that it was loaded, fitting its schema afresh and fetching nothing.
 
     The caller compares the result's `info` with the certificate's. Only a built-in dataset is found by its name.

@@ -7,8 +7,9 @@ from typing import Any
 from pacbound.data import formats
 from pacbound.data.arrays import Arrays
 from pacbound.data.builtin import BUILTIN, open_builtin
-from pacbound.data.source import Request, Source, listing
-from pacbound.errors import InputError
+from pacbound.data.source import Request, Source
+from pacbound.errors import InputError, listing
+from pacbound.files import StrPath, as_path
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".parquet")
 
@@ -20,8 +21,8 @@ def open_source(dataset: Any, data_dir: Path | None, request: Request) -> Source
         from pacbound.data.hub import open_hub
 
         return open_hub(dataset, request)
-    if isinstance(dataset, str | os.PathLike):
-        return _open_path(Path(dataset).expanduser(), request)
+    if isinstance(dataset, StrPath):
+        return _open_path(as_path(dataset), request)
     x, y = dataset if isinstance(dataset, tuple) and len(dataset) == 2 else (dataset, None)
     if hasattr(x, "columns"):
         from pacbound.data.tables import open_frame

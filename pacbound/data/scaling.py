@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from pacbound.core.certificate import Record
+from pacbound.core.records import Record
 
 TAIL = 0.01
 # Beyond this, squares overflow.

@@ -1,17 +1,14 @@
 """What every reader offers: rows, their labels, and a way to prepare inputs that is fitted on named rows only."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
-from pacbound.core.certificate import Record
-from pacbound.errors import InputError
-
-LABEL_NAMES = ("label", "class", "target")
+from pacbound.core.records import Record
+from pacbound.errors import InputError, first_problem
 
 R = TypeVar("R", bound=Record)
 
@@ -29,9 +26,7 @@ class Form:
         try:
             return schema.model_validate(self.preparation)
         except ValidationError as error:
-            problem = error.errors()[0]
-            place = ".".join(map(str, ("dataset.preparation", *problem["loc"])))
-            raise InputError(f"The certificate is damaged ({place}: {problem['msg']}).") from error
+            raise InputError(f"The certificate's dataset.preparation is damaged ({first_problem(error)}).") from error
 
     def check(self, fits: bool) -> None:
         if not fits:
@@ -88,32 +83,3 @@ class Source(ABC):
 
     def place(self, row: int) -> str:
         return f"row {row + 1} of {self.name}"
-
-
-def listing(names: Iterable[object], limit: int = 20) -> str:
-    """Names for a message, which stays short however many there are."""
-    texts = [str(name)[:60] for name in names]
-    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
-
-
-def choose_column(table: str, columns: Sequence[str], option: str, choice: str) -> str:
-    positions = {str(position): column for position, column in enumerate(columns, 1)}
-    choices = positions | {"first": columns[0], "last": columns[-1]} | {column: column for column in columns}
-    alike = [column for column in columns if column.casefold() == choice.casefold()]
-    if choice not in choices and len(alike) == 1:
-        return alike[0]
-    if choice not in choices:
-        raise InputError(
-            f"{table} has no column '{choice}'. Its columns are: {listing(columns, 40)}. Choose one with {option}."
-        )
-    return choices[choice]
-
-
-def choose_label(table: str, columns: Sequence[str], choice: str | None) -> str:
-    usual = [column for column in columns if column.lower() in LABEL_NAMES]
-    if choice is None and len(usual) != 1:
-        raise InputError(
-            f"Which column of {table} is the label? Its columns are: {listing(columns, 40)}. "
-            "Choose one with --label: a name, a position from 1, first or last."
-        )
-    return choose_column(table, columns, "--label", usual[0] if choice is None else choice)

@@ -24,6 +24,9 @@ class Examples:
     def __len__(self) -> int:
         return len(self.y)
 
+    def part(self, rows: slice | np.ndarray) -> "Examples":
+        return Examples(self.x[rows], self.y[rows])
+
 
 @dataclass(frozen=True)
 class Task:

@@ -11,7 +11,7 @@ from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import Spec
 from pacbound.errors import InputError
-from pacbound.models import audit, ordinary, priors, user
+from pacbound.models import audit, priors, user
 from pacbound.models.bottleneck import DiscreteBottleneck
 from pacbound.models.communication import makes_hard_choices
 from pacbound.models.network import Network, Prior
@@ -88,7 +88,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
     levels, groups = checked_size(options.get("bottleneck"))
     built_in = priors.is_built_in(model)
     with torch.random.fork_rng(devices=[]):
-        network = ordinary.for_prior_split(model, data, 0) if built_in else user.instantiate(model, data)
+        network = priors.split_architecture(model, data)
         table = CellTable(len(data.classes), levels, groups)
     load_into(saved_form(network, table).eval(), weights)
     info = PriorInfo(
@@ -108,7 +108,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
 
     return Prior(
         setting="data-dependent",
-        name=model if built_in else user.display_name(model),
+        name=user.display_name(model),
         build=build,
         options={"tune": 0, "kept": 0, "resolution": 0},
         complete=True,

@@ -19,11 +19,11 @@ from pacbound.models.filters_windows import Windows
 _CHUNK = 1 << 23
 
 
-def sizes(epsilon: float, eta: float, overlap: int = 1, constant: float = 1.0) -> tuple[int, int]:
-    """k and p. `overlap` is the text's ceil(kappa / s)^2, and `constant` is its Q."""
-    if not (epsilon > 0 and 0 < eta < 1 and constant > 0):
+def sizes(epsilon: float, eta: float, overlap: int = 1, k_factor: float = 1.0) -> tuple[int, int]:
+    """k and p. `overlap` is the text's ceil(kappa / s)^2, and `k_factor` is its Q."""
+    if not (epsilon > 0 and 0 < eta < 1 and k_factor > 0):
         raise InputError("Algorithm 8 needs epsilon and Q above 0, and eta strictly between 0 and 1.")
-    return math.ceil(constant * overlap * (math.log(eta) / epsilon) ** 2), math.ceil(-math.log(eta))
+    return math.ceil(k_factor * overlap * (math.log(eta) / epsilon) ** 2), math.ceil(-math.log(eta))
 
 
 def overlap(conv: nn.Conv2d) -> int:
@@ -132,8 +132,8 @@ class CompressedConv2d(nn.Module):
 
 
 def compress_conv2d(
-    conv: nn.Conv2d, input_size: tuple[int, int], epsilon: float, eta: float, seed: int = 0, constant: float = 1.0
+    conv: nn.Conv2d, input_size: tuple[int, int], epsilon: float, eta: float, seed: int = 0, k_factor: float = 1.0
 ) -> nn.Conv2d | CompressedConv2d:
     """Algorithm 8, ready to evaluate. A layer with kp >= N would not shrink, and is returned as it is."""
-    k, p = sizes(epsilon, eta, overlap(conv), constant)
+    k, p = sizes(epsilon, eta, overlap(conv), k_factor)
     return conv if k * p >= conv.weight.numel() else CompressedConv2d(conv, input_size, k, p, seed).fix()

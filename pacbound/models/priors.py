@@ -3,6 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -27,6 +28,14 @@ _SPLIT = "The prior's weights were trained on the prior split alone."
 
 def is_built_in(model: Any) -> bool:
     return isinstance(model, str) and model in BUILT_IN
+
+
+def check_name(model: Any) -> None:
+    if not (model is None or is_built_in(model) or callable(model) or (isinstance(model, str) and ":" in model)):
+        raise InputError(
+            f"There is no model {model!r}. Choose one of {', '.join(BUILT_IN)}, "
+            "or name your own as file.py:name or package.module:name."
+        )
 
 
 def from_scratch(model: Any, data: DatasetInfo) -> Prior:
@@ -65,28 +74,31 @@ def architecture(model: Any, data: DatasetInfo) -> nn.Module:
     return ordinary.ordinary(model, data) if is_built_in(model) else user.instantiate(model, data)
 
 
+def split_architecture(model: Any, data: DatasetInfo, seed: int = 0) -> nn.Module:
+    return ordinary.for_prior_split(model, data, seed) if is_built_in(model) else user.instantiate(model, data)
+
+
 def from_weights(model: Any, data: DatasetInfo, weights: Weights, source: str, tune: str) -> Prior:
     """Transfer from a file. Only the last linear layer may be for other classes."""
     network = architecture(model, data).eval()
     complete = load_into(network, weights, spare=last_linear(network, data))
     info = PriorInfo(weights_sha256=weights_sha256(weights), pretrained_on=source)
-    return _with_weights(model, network, data, info, complete, tune)
+    return replace(_with_weights(model, network, data, info, complete, tune), weights=weights)
 
 
 def from_split(model: Any, data: DatasetInfo, weights: Weights, mirror: bool, tune: str) -> Prior:
-    network = ordinary.for_prior_split(model, data, 0) if is_built_in(model) else user.instantiate(model, data)
+    network = split_architecture(model, data)
     load_into(network.eval(), weights)
     info = PriorInfo(weights_sha256=weights_sha256(weights), options={"mirror": mirror})
-    return _with_weights(model, network, data, info, True, tune)
+    return replace(_with_weights(model, network, data, info, True, tune), weights=weights)
 
 
 def _with_weights(
     model: Any, network: nn.Module, data: DatasetInfo, info: PriorInfo, complete: bool, tune: str
 ) -> Prior:
     transfer = info.pretrained_on is not None
-    name, assumptions = model, [_PRETRAINED.format(source=info.pretrained_on) if transfer else _SPLIT]
+    assumptions = [_PRETRAINED.format(source=info.pretrained_on) if transfer else _SPLIT]
     if not is_built_in(model):
-        name = user.display_name(model)
         assumptions.insert(0, ARCHITECTURE)
         info = info.model_copy(update={"model_sha256": audit.fingerprint(network, user.probe(data))})
     mirrored: Callable[[nn.Module], nn.Module] = images.Mirrored if info.options.get("mirror") else lambda same: same
@@ -107,7 +119,7 @@ def _with_weights(
     def build(spec: Spec) -> Network:
         return tuned(spec, data, lambda: backbone, whole, own_head)
 
-    return _pretrained(name, build, info, tuple(assumptions), whole is not None, tune, resolution=0)
+    return _pretrained(user.display_name(model), build, info, tuple(assumptions), whole is not None, tune, resolution=0)
 
 
 def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: int = 0) -> Prior:

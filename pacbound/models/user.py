@@ -51,7 +51,7 @@ def first_tensor(output: Any) -> Tensor:
 
 
 def display_name(model: Any) -> str:
-    """Never the name of a built-in model, and never a path of this machine."""
+    """Without any folder. A user's model always has a colon, and so never the name of a built-in one."""
     if isinstance(model, str):
         source, _, name = model.rpartition(":")
         return f"{Path(source).name}:{name}" if source.endswith(".py") else model

@@ -13,7 +13,8 @@ from pacbound.errors import InputError
 Weights = dict[str, Tensor]
 
 
-def read_weights(path: Path) -> Weights:
+def read_weights(given: files.StrPath) -> Weights:
+    path = files.as_path(given)
     if not path.is_file():
         raise InputError(f"There is no file of weights at {path}.")
     try:
@@ -35,8 +36,7 @@ def read_weights(path: Path) -> Weights:
 
 
 def write_weights(weights: Weights, path: Path) -> None:
-    with files.replacing(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(weights))
+    files.write_bytes(path, safetensors.torch.save(weights))
 
 
 def weights_of(module: nn.Module) -> Weights:
@@ -54,8 +54,8 @@ def weights_sha256(weights: Weights) -> str:
 
 
 def stored_name(sha256: str) -> str:
-    """What a prior's weights are called beside a certificate. Another prior can never overwrite them."""
-    return f"prior-{sha256[:16]}.safetensors"
+    """Another prior can never overwrite these weights."""
+    return files.PRIOR_WEIGHTS.format(sha256[:16])
 
 
 def load_into(module: nn.Module, weights: Weights, spare: str | None = None) -> bool:

@@ -1,7 +1,6 @@
 """The results of `compress-filters` and `analyze` as sections of text and tables, for the terminal and the page."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pacbound.analysis import records
 from pacbound.reporting import wording
@@ -16,6 +15,12 @@ QUANTITIES = (
     ("beta", "Jacobian's beta", "Lower"),
 )
 FIGURES = {"estimate": "Fit to random signs", "massart": "Massart", "covering": "Covering"}
+_THEOREMS = (
+    "Theorem 1, discretized, for each cell",
+    "Theorem 2, continuous, for each cell",
+    "Theorem 3, discretized",
+    "Theorem 4, continuous",
+)
 
 
 def number(value: float | None) -> str:
@@ -100,11 +105,24 @@ def rademacher_blocks(rademacher: records.Rademacher) -> list[Block]:
     ]
 
 
-def discrete_blocks(discrete: dict[str, Any]) -> list[Block]:
-    rows = discrete.get("rows")
-    return (
-        [Table((), [tuple(map(str, row)) for row in rows if isinstance(row, list)])] if isinstance(rows, list) else []
-    )
+def bottleneck_table(found: records.BottleneckDiagnostics) -> Table:
+    size = f"m = {found.features}, L = {found.levels}, G = {found.groups}"
+    if found.vectors_per_example != 1:
+        size += f"; an example sends {found.vectors_per_example:g} vectors, where the theorems assume one"
+    rows = [
+        ("Bottleneck", size),
+        ("Codes in use", f"{found.codes_used} of {found.levels}, with perplexity {found.perplexity:.1f}"),
+    ]
+    for name, gap in zip(_THEOREMS, found.gaps, strict=False):
+        rows.append((name, f"gap {'over 1e150' if gap is None else f'{gap:.3g}'} (a diagnostic, not a certificate)"))
+    for name, value in found.constants:
+        rows.append((f"Constant {name}", f"{value:.4g} ({'given' if name in found.given else 'estimated or default'})"))
+    for each in found.sensitivity:
+        effect = f"error {each.error_discretized:.1%} discretized, {each.error_continuous:.1%} continuous"
+        rows.append(
+            (f"Noise of {each.noise:g} times the signal", f"{each.codes_changed:.1%} of codes change; {effect}")
+        )
+    return Table((), rows)
 
 
 def analysis_sections(result: records.Analysis) -> list[Section]:
@@ -116,5 +134,5 @@ def analysis_sections(result: records.Analysis) -> list[Section]:
     if result.rademacher:
         sections.append(Section("Rademacher complexity", rademacher_blocks(result.rademacher)))
     if result.discrete:
-        sections.append(Section("Discrete bottleneck", discrete_blocks(result.discrete)))
+        sections.append(Section("Discrete bottleneck", [bottleneck_table(result.discrete)]))
     return sections

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import rel_entr
 
-from pacbound.core import bits, bounds, message
+from pacbound.core import bounds, message
 from pacbound.core.certificate import Certificate
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
@@ -169,8 +169,7 @@ def where_the_bits_went(certificate: Certificate) -> Drawing:
 def codebook(certificate: Certificate) -> Drawing | None:
     if not certificate.dim:
         return None
-    info = certificate.message
-    quantized = message.decode(bits.from_base64(info.base64, info.bits), info.charges).quantized
+    quantized = certificate.message.decoded().quantized
     values = quantized.codebook.values.astype(float)
     counts = np.bincount(quantized.symbols, minlength=len(values))
 

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pacbound.analysis.records import Analysis
+from pacbound import files
+from pacbound.analysis.records import Analysis, Compression
 from pacbound.core.certificate import Certificate
 from pacbound.errors import InputError
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
@@ -13,17 +14,19 @@ from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Sect
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
 
 
-def report(path: str | Path) -> Path:
+def report(path: files.StrPath) -> Path:
     """Draw the page of a sweep's folder, a certificate or an analysis, with its figures as PDF, and return where it is.
 
     A certificate's page goes beside it, under a name that overwrites nothing but an earlier such page.
     """
-    path = Path(path).expanduser()
+    path = files.as_path(path)
     if path.is_dir():
         return _sweep_page(path)
     if _reads(Analysis.read, path):
         title, lead, sections = analysis_page.page(Analysis.read(path))
         return _write(path.parent, path.stem, f"{path.stem}-{FIGURES}", title, lead, sections, "analysis")
+    if _reads(Compression.read, path):
+        raise InputError(f"{path} comes from compress-filters, whose tables have no page. Name a certificate instead.")
     # A certificate may have been saved under the summary's name.
     summary = path.name == SUMMARY and not _reads(Certificate.read, path)
     return _sweep_page(path.parent) if summary else _certificate_page(path)
@@ -50,7 +53,9 @@ def _certificate_page(path: Path) -> Path:
 
 
 def _sweep_page(folder: Path) -> Path:
-    sweep = Sweep.read(folder)
+    if not (folder / SUMMARY).exists():
+        raise InputError(f"{folder} has no {SUMMARY}. Name a sweep's folder, a certificate or an analysis.")
+    sweep = Sweep.read(folder / SUMMARY)
     if not sweep.done:
         raise InputError(f"No point in {folder} has finished, so there is nothing to report. Run the sweep again.")
     # By a fixed rule and not by the bound: the least shuffled dataset, at its largest size.
@@ -81,7 +86,7 @@ def _sweep_page(folder: Path) -> Path:
 
 
 def _write(folder: Path, stem: str, pdfs: str, title: str, lead: str, sections: list[Section], kind: str) -> Path:
-    for suffix in (f"-{number}" * (number > 1) for number in itertools.count(1)):
+    for suffix in files.numbers():
         page, place = folder / f"{stem}{suffix}.html", folder / f"{pdfs}{suffix}"
         ours = all(_free_for_pdf(place / f"{each.name}.pdf") for each in shell.drawings(sections))
         if ours and not place.is_file() and (not page.exists() or shell.is_page(page, kind)):

@@ -80,9 +80,8 @@ def render(title: str, lead: str, sections: Sequence[Section], *, kind: str, pdf
 def write(path: Path, title: str, lead: str, sections: Sequence[Section], *, kind: str, pdfs: str | None) -> None:
     """Write the page, and if `pdfs` names a folder beside it, each figure as a PDF there."""
     for drawing in drawings(sections) if pdfs else ():
-        with files.replacing(path.parent / str(pdfs) / f"{drawing.name}.pdf") as scratch:
-            scratch.write_bytes(drawing.pdf)
-    files.write_text(path, render(title, lead, sections, kind=kind, pdfs=pdfs).encode(errors="replace").decode())
+        files.write_bytes(path.parent / str(pdfs) / f"{drawing.name}.pdf", drawing.pdf)
+    files.write_text(path, render(title, lead, sections, kind=kind, pdfs=pdfs))
 
 
 def drawings(sections: Sequence[Section]) -> list[Drawing]:

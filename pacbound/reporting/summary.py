@@ -1,14 +1,14 @@
 """What a sweep found: the content of sweep.json and sweep.csv."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, computed_field
+from pydantic import Field, computed_field
 
-from pacbound.core.certificate import Certificate, Count, Fraction, Record
-from pacbound.errors import InputError
+from pacbound.core.certificate import Certificate
+from pacbound.core.records import Count, Document, Fraction, Record
 from pacbound.reporting.spreadsheet import to_csv
+from pacbound.reporting.wording import percent_up
 
 SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS = "sweep.json", "sweep.csv", "report.html", "figures", "points"
 # The axes that change which examples are certified. No best is chosen across them.
@@ -73,8 +73,11 @@ class Point(Record):
         return self.model_copy(update={**figures, **shape, **where, "bits": certificate.message.bits})
 
 
-class Sweep(Record, extra="ignore"):
+class Sweep(Document, extra="ignore"):
     """Every point of a folder, those of earlier grids included."""
+
+    called = "sweep"
+    way_out = "The sweep's own command writes it again once it is deleted, and keeps the finished points."
 
     points: tuple[Point, ...] = ()
 
@@ -105,9 +108,6 @@ class Sweep(Record, extra="ignore"):
     def best_file(self, dataset: str) -> str:
         return f"best-{dataset}.json" if self.mixed else "best.json"
 
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2) + "\n"
-
     def to_csv(self) -> str:
         results = [name for name in Point.model_fields if name != "options"]
         axes = [name for name in Coordinates.model_fields if name not in results]
@@ -119,21 +119,7 @@ class Sweep(Record, extra="ignore"):
 
         return to_csv(results + axes, ([cell(point, name) for name in results + axes] for point in self.points))
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json((folder / SUMMARY).read_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot read {folder / SUMMARY}: {error.strerror}. Name a sweep's folder.") from error
-        except ValidationError as error:
-            raise InputError(
-                f"{folder / SUMMARY} is damaged ({error.errors()[0]['msg']}). Delete it, and run the sweep again: "
-                "its finished points are kept."
-            ) from error
-
     def __str__(self) -> str:
-        from pacbound.reporting.wording import percent_up
-
         bests = (f"{name}: {percent_up(point.bound or 1)} ({point.name})" for name, point in self.bests.items())
         return f"{len(self.done)} of {len(self.points)} points done. Best on " + ("; ".join(bests) or "nothing")
 

@@ -23,19 +23,19 @@ _OURS = (SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS, LEDGER, CHECKPOINTS, SLURM
 
 def prior_index(certificate: Certificate) -> int:
     """The index that the message has paid for, which is the first thing in it."""
-    return bits.Reader(bits.from_base64(certificate.message.base64, certificate.message.bits)).natural()
+    return bits.Reader(certificate.message.unpacked()).natural()
 
 
 class Folder:
     def __init__(self, path: Path, wanted: Setup) -> None:
         self.path, self.ledger, self.setup = path, Ledger(path), wanted
-        earlier = Sweep.read(path).points if (path / SUMMARY).exists() else ()
+        earlier = Sweep.read(path / SUMMARY).points if (path / SUMMARY).exists() else ()
         self.points = {point.name: self._as_found(point) for point in earlier}
         if not any(path.glob(f"{POINTS}/*.json")) and not any(path.glob("best*.json")):
             # With nothing finished there is nothing to mix with, and the user may be correcting a mistake.
             self.points = {}
             return
-        self.setup = Setup.read(path)
+        self.setup = Setup.read(path / SETUP)
         self.setup.refuse_other_settings(wanted, path)
         if len(self.ledger) <= max((point.prior or 0 for point in self.sweep.done), default=0):
             raise InputError(
@@ -48,7 +48,7 @@ class Folder:
 
     def admit(self, form: str, task: Task) -> None:
         self.setup = self.setup.having(form, task, self.path)
-        self.setup.save(self.path)
+        self.setup.save(self.path / SETUP)
 
     def forget_unfinished(self, places: Collection[Coordinates]) -> None:
         """These are about to be planned again, perhaps with a model that has been corrected."""

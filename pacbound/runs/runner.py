@@ -12,9 +12,9 @@ from pacbound.models import hub
 from pacbound.reporting.summary import DATASET_AXES, Point
 from pacbound.runs.folder import CHECKPOINTS, prior_index
 from pacbound.runs.ledger import Ledger, Recipe
-from pacbound.runs.single import isolated
 from pacbound.settings import Settings
 from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.isolation import isolated
 from pacbound.training.workbench import Workbench
 
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue
 from torch import nn
 
-from pacbound import files
-from pacbound.core.certificate import DatasetInfo, Record
+from pacbound.core.certificate import DatasetInfo
+from pacbound.core.records import Document, Record
 from pacbound.data import identity
 from pacbound.data.loading import reload_task
 from pacbound.data.task import Task
@@ -28,7 +28,10 @@ class Seen(Record):
     test_sha256: str | None
 
 
-class Setup(Record):
+class Setup(Document):
+    called = "sweep's set-up"
+    way_out = "Restore it, or choose another --out."
+
     settings: dict[str, JsonValue]
     # Each form in which the data has been loaded: a subset, a shuffle, a split.
     datasets: dict[str, Seen] = Field(default_factory=dict)
@@ -38,16 +41,6 @@ class Setup(Record):
         shared = max(points, key=lambda point: len(point.model_options))
         settings = shared.model_dump(mode="json", exclude={*AXES, *_NOT_COMPARED})
         return cls(settings=settings | {"teacher": _teacher(shared.teacher)})
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            return cls.model_validate_json((folder / SETUP).read_bytes())
-        except (OSError, ValidationError) as error:
-            raise InputError(f"{folder / SETUP} is missing or damaged. Restore it, or choose another --out.") from error
-
-    def save(self, folder: Path) -> None:
-        files.write_text(folder / SETUP, self.model_dump_json(indent=2) + "\n")
 
     def refuse_other_settings(self, wanted: "Setup", folder: Path) -> None:
         def shown(value: object) -> object:

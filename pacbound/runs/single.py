@@ -2,12 +2,11 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
-import torch
 
 from pacbound import files, pipeline, preparation
 from pacbound.certified import Certified
@@ -17,12 +16,12 @@ from pacbound.progress import log
 from pacbound.settings import Settings
 from pacbound.training import distributed
 from pacbound.training.checkpoints import Checkpoints, digest
+from pacbound.training.isolation import isolated
 
 
-def run(settings: Settings, out: Path | None) -> Certified:
+def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
+    """`keep` saves the result. The checkpoints go only once it has, so that a full disk loses no training."""
     began = time.perf_counter()
-    if out:
-        files.check_writable(out, *settings.inputs())
     task = preparation.open_task(settings)
     device = distributed.join(evaluation.choose_device(settings.device))
     with _unfinished(task, settings) as checkpoints, isolated(device):
@@ -31,26 +30,9 @@ def run(settings: Settings, out: Path | None) -> Certified:
         certified = Certified.of(
             certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)}), bench.prior
         )
-        if out and distributed.rank() == 0:
-            certified.save(out)
+        if distributed.rank() == 0:
+            keep(certified)
     return certified
-
-
-@contextmanager
-def isolated(device: torch.device) -> Iterator[None]:
-    """Training has gradients whatever the caller's mode, repeats exactly, and leaves the caller's state as it was."""
-    cudnn = torch.backends.cudnn
-    before = cudnn.deterministic, cudnn.benchmark
-    cudnn.deterministic, cudnn.benchmark = True, False
-    try:
-        with (
-            torch.random.fork_rng([device] if device.type == "cuda" else []),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-        ):
-            yield
-    finally:
-        cudnn.deterministic, cudnn.benchmark = before
 
 
 @contextmanager

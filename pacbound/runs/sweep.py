@@ -2,12 +2,12 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from pacbound import progress
 from pacbound.config import with_config
 from pacbound.errors import InputError
+from pacbound.files import StrPath, as_path
 from pacbound.reporting import page
 from pacbound.reporting.summary import Point, Sweep
 from pacbound.runs import cluster, folder, grid
@@ -22,8 +22,8 @@ def sweep(
     model: Any = None,
     dataset: Any = None,
     *,
-    out: str | Path,
-    config: str | Path | None = None,
+    out: StrPath,
+    config: StrPath | None = None,
     jobs: int = 1,
     executor: Any = "local",
     slurm: dict[str, Any] | str | None = None,
@@ -40,7 +40,7 @@ def sweep(
         raise InputError("torchrun is for one large `compute`. Run a sweep without it, with --jobs or --executor.")
     if type(jobs) is not int or jobs < 1:
         raise InputError(f"--jobs cannot be {jobs!r}: it should be a whole number from 1.")
-    path = Path(out).expanduser().absolute()
+    path = as_path(out).absolute()
     if executor == "slurm":
         executor = cluster.slurm_executor(path, slurm, jobs)
     elif executor != "local" and not hasattr(executor, "map_array"):

@@ -39,8 +39,7 @@ class Checkpoints:
         if self.folder is None:
             self._memory[key] = buffer.getvalue()
         elif distributed.rank() == 0:
-            with files.replacing(self.folder / f"{key}.pt") as scratch:
-                scratch.write_bytes(buffer.getbuffer())
+            files.write_bytes(self.folder / f"{key}.pt", buffer.getvalue())
 
     def discard(self, key: str) -> None:
         self._memory.pop(key, None)

@@ -65,7 +65,6 @@ def _checksum(part: np.ndarray) -> str:
 
 def _write(path: Path, part: np.ndarray) -> None:
     try:
-        with files.replacing(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save({_checksum(part): part}))
+        files.write_bytes(path, safetensors.numpy.save({_checksum(part): part}))
     except InputError as error:
         progress.log.debug("Features were not stored: %s", error)

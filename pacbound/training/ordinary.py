@@ -82,7 +82,7 @@ def mirror_is_harmless(
         return False
     held = min(2000, len(examples) // 4)
     trial = copy.deepcopy(network)
-    train_weights(trial, Examples(examples.x[held:][:12_000], examples.y[held:][:12_000]), 1, seed, device, checkpoints)
+    train_weights(trial, examples.part(slice(held, held + 12_000)), 1, seed, device, checkpoints)
     plain, mirrored = (
         evaluation.predict(trial.to(device), x, device).wrong(examples.y[:held]).mean()
         for x in (examples.x[:held], examples.x[:held, :, :, ::-1].copy())

@@ -1,13 +1,12 @@
 """A data-dependent prior. Of the task, only the prior split and the schema that was fitted on it are used."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
 from pacbound.data.task import Task
-from pacbound.models import ordinary, priors, user
+from pacbound.models import priors, user
 from pacbound.models.network import Prior
 from pacbound.models.weights import weights_of
 from pacbound.settings import Settings
@@ -18,8 +17,7 @@ from pacbound.training.ordinary import mirror_is_harmless, train_weights
 
 def train_prior(task: Task, settings: Settings, device: torch.device, checkpoints: Checkpoints) -> Prior:
     model, network, mirror = train_network(task, settings, device, checkpoints)
-    weights = weights_of(network)
-    return replace(priors.from_split(model, task.info, weights, mirror, settings.tune or "head"), weights=weights)
+    return priors.from_split(model, task.info, weights_of(network), mirror, settings.tune or "head")
 
 
 def train_network(
@@ -29,10 +27,9 @@ def train_network(
     split, data, seed = task.prior, task.info, settings.seed
     assert split is not None
     model = settings.model or ("cnn" if len(data.input_shape) == 3 else "mlp")
-    if priors.is_built_in(model):
-        network = ordinary.for_prior_split(model, data, seed)
-    else:
-        network = priors.blank(user.instantiate(model, data), data, seed)
+    network = priors.split_architecture(model, data, seed)
+    if not priors.is_built_in(model):
+        priors.blank(network, data, seed)
     logits, epochs = user.with_logits(network, data), settings.prior_epochs or EFFORTS[settings.effort].prior_epochs
     with user.users_code("Training the prior"):
         mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)

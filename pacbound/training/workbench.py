@@ -44,7 +44,7 @@ class Workbench:
             return self
         rows = _sample(len(self.examples), size)
         soft_targets = None if self.soft_targets is None else self.soft_targets[rows]
-        examples = Examples(self.examples.x[rows], self.examples.y[rows])
+        examples = self.examples.part(rows)
         return replace(self, features=Features(self.features.device), examples=examples, soft_targets=soft_targets)
 
     def spec(self, settings: Settings) -> Spec:
@@ -95,4 +95,4 @@ class Workbench:
 
 
 def _sample(count: int, size: int) -> np.ndarray:
-    return np.sort(Stream(0, "training sample").permutation(count)[:size])
+    return Stream(0, "training sample").sample(count, size)

@@ -30,7 +30,7 @@ def test_k_and_p_follow_the_text():
     layer = compress_conv2d(conv, (9, 9), epsilon=0.5, eta=0.1)
     assert (layer.k, layer.p) == (math.ceil(3**2 * math.log(10) ** 2 / 0.5**2), 3) == (191, 3)
     assert sum(p.numel() for p in layer.parameters()) == 191 * 3 + 32
-    assert sizes(1, 0.1, 1, constant=10) == (54, 3)
+    assert sizes(1, 0.1, 1, k_factor=10) == (54, 3)
 
 
 @pytest.mark.parametrize(("kernel", "stride", "dilation"), [(5, 2, 1), (3, 2, 2), (3, 3, 2), ((2, 5), (1, 3), 1)])

@@ -11,12 +11,14 @@ from torch import nn
 import pacbound
 from pacbound import preparation
 from pacbound.analysis import discrete
-from pacbound.analysis.discrete_diagnostics import BottleneckDiagnostics, diagnose
+from pacbound.analysis.discrete_diagnostics import diagnose
+from pacbound.analysis.records import BottleneckDiagnostics
 from pacbound.errors import InputError
 from pacbound.models import sequence
 from pacbound.models.bottleneck import DiscreteBottleneck
 from pacbound.models.classifier import Classifier
 from pacbound.models.initial import initialise
+from pacbound.reporting.analysis_tables import bottleneck_table
 from pacbound.settings import Settings
 
 GIVEN = {
@@ -62,7 +64,7 @@ def test_diagnostics_of_a_table(task):
     assert found.gaps[0] < found.gaps[1] and found.gaps[2] < found.gaps[3]
     # The mlp, and the map from its 10 logits to 16 features.
     assert found.constants.parameters == 65 * 128 + 129 * 128 + 129 * 10 + 11 * 16
-    rows = dict(found.rows())
+    rows = dict(bottleneck_table(found).rows)
     assert rows["Constant lipschitz"] == "9 (given)" and "estimated" in rows["Constant radius"]
     assert sum("not a certificate" in text for text in rows.values()) == 4
     assert found == diagnose(certified.classifier, task, 0.05, {"lipschitz": 9})
@@ -72,7 +74,7 @@ def test_diagnostics_of_a_table(task):
 @pytest.mark.parametrize(("name", "vectors"), [("rim", 8 * 3), ("transformer", 8)])
 def test_diagnostics_of_a_bottleneck_that_is_called_many_times(task, name, vectors):
     found = diagnose(Classifier(None, initialise(sequence.MODELS[name]((1, 8, 8), 10), 0)), task, 0.05, {})
-    assert found.vectors_per_example == vectors and "assume one" in dict(found.rows())["Bottleneck"]
+    assert found.vectors_per_example == vectors and "assume one" in dict(bottleneck_table(found).rows)["Bottleneck"]
     assert found.constants.lipschitz > 0 and found.constants.parameter_lipschitz > 0
 
 

@@ -114,7 +114,7 @@ def test_an_interruption_loses_only_the_epoch_in_hand(small_sweep, out, tmp_path
     monkeypatch.setattr(Checkpoints, "save", save)
     with pytest.raises(InputError, match=r"No space.*make room") if full_disk else pytest.raises(KeyboardInterrupt):
         small_sweep(**options)
-    assert [point.status for point in Sweep.read(out).points] == ["done", "pending"]
+    assert [point.status for point in Sweep.read(out / "sweep.json").points] == ["done", "pending"]
     resumed = small_sweep(**options)
     assert epochs == [1, 2, 3, 1, 2, 2, 3]
     whole = small_sweep(**options, out=tmp_path / "whole")
@@ -134,7 +134,7 @@ def test_no_best_is_chosen_across_datasets(small_sweep, blobs, out):
 def test_the_command_marks_the_best_and_the_edge(pacbound_cli, small_sweep, blobs_file, out):
     command = ("sweep", "--dataset", blobs_file, "--model", "linear", "--effort", "quick", "--quant-epochs", 1)
     code, shown, _ = pacbound_cli(*command, "--dim", "4,8", "--levels", "3,5", "--out", out)
-    best = Sweep.read(out).best
+    best = Sweep.read(out / "sweep.json").best
     assert code == 0
     assert shown.splitlines()[0].split() == ["L", "=", "3", "L", "=", "5"]
     assert [line.split()[2] for line in shown.splitlines()[1:3] if "*" in line] == [str(best.dim)]
