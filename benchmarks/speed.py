@@ -81,9 +81,7 @@ def main() -> None:
     steps = -(-len(task.train) // BATCH)
     plain, built_in, users, float32 = epoch_times(task, device)
     print(f"A plain LeNet-5 step: {1000 * plain / steps:.2f} ms")
-    print(
-        f"Ours over that: {built_in / plain:.2f}; as a user's model: {users / plain:.2f}; in float32: {float32 / plain:.2f}"
-    )
+    print(f"Over that: built in {built_in / plain:.2f}, a user's {users / plain:.2f}, float32 {float32 / plain:.2f}")
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "report.json")

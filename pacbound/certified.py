@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from pydantic import PrivateAttr
 
 from pacbound import verifier
@@ -17,6 +18,9 @@ from pacbound.files import StrPath, as_path
 from pacbound.models.classifier import Classifier, rebuild
 from pacbound.models.network import Prior
 from pacbound.models.weights import Weights, stored_name, write_weights
+
+# What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
+OTHER_CLASS = "(other)"
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Certified(Certificate):
         # A built-in stem is shared by the whole process, and the caller may change this one.
         if decoded.spec.model != "declared":
             certified._classifier = copy.deepcopy(certified._classifier)
-        certified._classifier.cpu()
+        if problem := verifier.other_classifier(certificate, certified._classifier.cpu(), torch.device("cpu")):
+            raise InputError(problem)
         return certified
 
     @property
@@ -62,7 +67,7 @@ class Certified(Certificate):
         self._classifier.cpu()
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {inputs.names[chosen.argmin()]}.")
-        return Prediction(inputs.names, np.array(self.dataset.classes)[chosen])
+        return Prediction(inputs.names, np.array([*self.dataset.classes, OTHER_CLASS])[chosen])
 
     def export(self, path: StrPath) -> None:
         """Write the classifier as .pt2 (torch.export), .onnx or .safetensors, by the suffix of `path`."""

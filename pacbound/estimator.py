@@ -8,6 +8,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pacbound.api import compute
+from pacbound.data.labels import label_text
+from pacbound.errors import InputError, listing
 
 
 class CertifiedClassifier(ClassifierMixin, BaseEstimator):
@@ -35,6 +37,8 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
         x, y = self._inputs(X, reset=True), column_or_1d(y, warn=True)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
+        if len(_places(self.classes_)) < len(self.classes_):
+            raise InputError(f"Some labels are spellings of one class: {listing(self.classes_)}. Use one for each.")
         parameters = self.get_params(deep=False)
         options = parameters.pop("options") or {}
         self.certificate_ = compute(dataset=(x, _names(y)), **parameters, **options)
@@ -44,14 +48,18 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         names = self.certificate_.predict(self._inputs(X, reset=False)).classes
-        known = _names(self.classes_).astype(str)
-        order = known.argsort()
-        return self.classes_[order[known.searchsorted(names, sorter=order).clip(max=len(known) - 1)]]
+        places = _places(self.classes_)
+        return self.classes_[[places.get(name, 0) for name in names]]
 
     def _inputs(self, X: Any, reset: bool) -> Any:
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=[np.float32, np.uint8], allow_nd=True)
+
+
+def _places(classes: np.ndarray) -> dict[str, int]:
+    """Each class's index, by its name in a certificate. A name that no example has was an error already."""
+    return {label_text(name): place for place, name in enumerate(_names(classes).tolist())}
 
 
 def _names(y: np.ndarray) -> np.ndarray:

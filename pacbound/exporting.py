@@ -52,6 +52,11 @@ def _write_onnx(classifier: Classifier, example: Tensor, certificate: Certificat
 
 def _write_safetensors(classifier: Classifier, example: Tensor, certificate: Certificate, path: Path) -> None:
     """Under the names of the model's own state dict, where the classifier is that model and nothing more."""
+    if any(isinstance(part, user.Logits) and part.columns and not part.others for part in classifier.modules()):
+        raise InputError(
+            "The model has more outputs than the data has classes, and only those for the classes are certified. "
+            "Its weights alone would be another classifier: export to .pt2 or .onnx."
+        )
     module = classifier.body if classifier.stem is None else nn.Sequential(classifier.stem, classifier.body)
     weights = weights_of(module.network if isinstance(module, user.Logits) else module)
     path.write_bytes(safetensors.torch.save(weights, {"certificate": certificate.to_json()}))

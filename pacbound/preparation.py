@@ -83,6 +83,9 @@ def open_task(settings: Settings) -> Task:
 
 def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> Workbench:
     device = distributed.join(evaluation.choose_device(settings.device))
+    # One rank's prior split would otherwise hold examples that another certifies.
+    if not distributed.agreed(task.info.model_dump(exclude={"name"})):
+        raise InputError("The ranks were given different data, or the same in another order. Give all the same.")
     if settings.bottleneck:
         prior = cells.train_prior(task, settings, device, checkpoints)
     elif task.prior is not None:
@@ -114,12 +117,11 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
         leaks.refuse_named_dataset(part, data)
     if hub.is_hub(settings.model):
         return priors.from_hub(settings.model, data, source, tune, settings.resolution or 0)
-    if settings.prior_weights:
-        # They have a file already, which is not copied.
-        return replace(
-            priors.from_weights(settings.model, data, read_weights(settings.prior_weights), source, tune), weights=None
-        )
-    return priors.from_weights(settings.model, data, weights_of(user.instantiate(settings.model, data)), source, tune)
+    file = settings.prior_weights
+    weights = read_weights(file) if file else weights_of(user.instantiate(settings.model, data))
+    prior = priors.from_weights(settings.model, data, weights, source, tune)
+    # Weights that have a file already are not copied beside the certificate.
+    return replace(prior, weights=None) if file else prior
 
 
 def _soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor | None:

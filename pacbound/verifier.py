@@ -1,21 +1,20 @@
 """Decode a message, rebuild its classifier, count its errors, and bound its risk. No other path gives a bound."""
 
 import math
-import platform
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import torch
 
-from pacbound.core import bits, bounds
+from pacbound.core import bits, bounds, environment
 from pacbound.core.bits import MessageError
 from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo, PriorInfo
 from pacbound.core.evaluation import as_input
 from pacbound.core.message import Decoded, decode
-from pacbound.data.task import Task
+from pacbound.data.task import UNKNOWN, Task
 from pacbound.errors import InputError
+from pacbound.models import pinning
 from pacbound.models.audit import refuse_batch_dependence
 from pacbound.models.classifier import Classifier, Features, rebuild
 from pacbound.models.network import Prior
@@ -48,7 +47,7 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
     predictions = features.predict(classifier, task.train.x, cautious=True)
     wrong = predictions.wrong(task.train.y) | predictions.near_tie
     examples = _by_class(task, np.ones_like(wrong))
-    unbalanced = max(examples) >= UNBALANCED * min(examples)
+    unbalanced = max(examples) >= UNBALANCED * min(examples) and _all_listed(task)
     test = task.test
     certificate = Certificate(
         format_version=1,
@@ -57,7 +56,8 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
         test_error=float(features.predict(classifier, test.x).wrong(test.y).mean()) if test else None,
         dataset=task.info,
         prior=prior.info,
-        environment=_environment(features.device),
+        probe_logits=pinning.probe_logits(classifier, task.info, features.device) if prior.info else None,
+        environment=environment.describe(features.device) | prior.provenance,
         seconds=0,
     )
     # A certificate leaves only after it has passed the check that everyone else will run.
@@ -75,6 +75,8 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
         classifier = _classifier(decoded, task, prior, device)
     except InputError as error:
         return Verdict(certificate, (f"The message gives no classifier. {error}",))
+    if problem := other_classifier(certificate, classifier, device):
+        return Verdict(certificate, (problem,))
     wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
     return _judge(certificate.model_copy(update={"dataset": task.info}), message, decoded, wrong, task, prior)
 
@@ -100,12 +102,20 @@ def other_prior(certificate: Certificate, prior: Prior) -> str | None:
     if claimed.weights_sha256 != found.weights_sha256:
         return "These are not the certified prior's weights: they have another fingerprint."
     if claimed.model_sha256 != found.model_sha256:
-        return "This is not the certified model: its architecture has another fingerprint."
+        return "This is not the certified model: its weights have other shapes."
     # Whether a leak check ran is the author's word, and means something only for pretrained weights.
     if claimed.model_copy(update={"leak_check": None} if found.pretrained_on else {}) != found.model_copy(
         update={"leak_check": None}
     ):
         return "The field prior does not describe the prior that this certificate rests on."
+    return None
+
+
+def other_classifier(certificate: Certificate, classifier: Classifier, device: torch.device) -> str | None:
+    if certificate.prior and not pinning.computes_the_same(
+        certificate.probe_logits, classifier, certificate.dataset, device
+    ):
+        return "This is not the certified model: with the same message, it computes something else."
     return None
 
 
@@ -174,9 +184,14 @@ def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray
     return Verdict(claim, tuple(problems), errors)
 
 
+def _all_listed(task: Task) -> bool:
+    """A class that is not in the list is always wrong, and bounds on each listed class would hide that."""
+    return bool((task.train.y != UNKNOWN).all())
+
+
 def _by_class(task: Task, chosen: np.ndarray) -> tuple[int, ...]:
     labels = task.train.y[chosen]
-    return tuple(np.bincount(labels[labels >= 0], minlength=len(task.info.classes)).tolist())
+    return tuple(np.bincount(labels[labels != UNKNOWN], minlength=len(task.info.classes)).tolist())
 
 
 def _class_bounds(examples: tuple[int, ...], errors: tuple[int, ...], length: int, delta: float) -> ClassBounds:
@@ -189,7 +204,8 @@ def _class_bounds(examples: tuple[int, ...], errors: tuple[int, ...], length: in
 def _class_bounds_hold(claim: ClassBounds, task: Task, wrong: np.ndarray, length: int) -> bool:
     examples, errors = _by_class(task, np.ones_like(wrong)), _by_class(task, wrong)
     return (
-        len(claim.errors) == len(errors)
+        _all_listed(task)
+        and len(claim.errors) == len(errors)
         and all(found <= claimed <= n for found, claimed, n in zip(errors, claim.errors, examples, strict=True))
         and _same(claim.model_dump(), _class_bounds(examples, claim.errors, length, claim.delta).model_dump())
     )
@@ -204,12 +220,3 @@ def _same(a: object, b: object) -> bool:
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and all(map(_same, a, b))
     return a == b
-
-
-def _environment(device: torch.device) -> dict[str, str]:
-    return {
-        **{package: version(package) for package in ("pacbound", "torch", "numpy", "constriction")},
-        "python": platform.python_version(),
-        "platform": f"{platform.system()} {platform.machine()}",
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
-    }

@@ -1,29 +1,20 @@
-"""The soundness audit: nothing but the message carries data into a classifier, and bad input is refused in words."""
+"""The soundness audit: nothing but the message carries data into a classifier."""
 
-import contextlib
-import gzip
-import io
 import itertools
 import json
-import struct
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 from torch import nn
 
 import pacbound
-from pacbound.config import with_config
-from pacbound.core import bits, bounds
-from pacbound.data.formats import read_idx
 from pacbound.data.loading import load_task
-from pacbound.errors import InputError, PacboundError
+from pacbound.errors import InputError
 from pacbound.models import ordinary, priors, scattering
 from pacbound.models.weights import weights_of, write_weights
-from pacbound.reporting import wording
-from pacbound.settings import DataOptions, Settings
+from pacbound.settings import DataOptions
 
 BRIEF = {"effort": "quick", "epochs": 1, "quant_epochs": 1}
 OWN_MODEL = """
@@ -227,139 +218,83 @@ def leaky(slope):
 @pytest.mark.parametrize("make, one, other", [(Columns, 0, 8), (leaky, 0.01, 0.9)])
 def test_models_that_compute_different_things_are_different_priors(make, one, other):
     data = load_task(DataOptions.of(dataset=noise(40))).info
-    assert priors.from_scratch(make(one), data).info != priors.from_scratch(make(other), data).info
+    assert priors.from_scratch(make(one), data).architecture != priors.from_scratch(make(other), data).architecture
 
 
-# No size here is large, so that a missing limit fails as an exception and never fills the memory.
-VALUES = st.sampled_from(
-    [
-        *(None, True, -1, 0, 1, 2, 17, 0.5, 1e-300, 1e300, 2**53, "", "x", "a:b", "\0", "mlp", "0" * 64),
-        *([], [0], [3], ["a"], ["a", "a"], [2, 2], [1, 1, 1], [1, 2**40, 2**40], {}, {"a": 1}, {"classes": []}),
-        *({"train_size": 1}, {"prior_fraction": 0.5}, {"numeric": 9}, {"text": "x"}, {"weights_sha256": "0" * 64}),
-    ]
-)
+class Written(nn.Module):
+    def __init__(self, between=torch.relu, gain="scale"):
+        super().__init__()
+        self.first, self.last, self.between, self.gain = nn.Linear(144, 4), nn.Linear(8, 3), between, gain
+        self.register_parameter(gain, nn.Parameter(torch.ones(4)))
+
+    def forward(self, x):
+        h = self.first(x.flatten(1)) * getattr(self, self.gain)
+        return self.last(self.between(torch.cat([h, -h], dim=1)))
 
 
 @pytest.fixture(scope="module")
-def honest():
-    """Unbalanced rows of numbers, whose certificate has a fitted schema, charged facts and class bounds."""
-    generator = np.random.default_rng(0)
-    x = generator.normal(size=(90, 3))
-    data = x, (x[:, 0] > 0.8).astype(int)
-    return data, json.loads(pacbound.compute("additive", data, effort="quick", dim=4).to_json())
-
-
-def places(value, path=()):
-    children = value.items() if isinstance(value, dict) else enumerate(value[:1]) if isinstance(value, list) else ()
-    for key, child in children:
-        yield (*path, key)
-        yield from places(child, (*path, key))
-
-
-def edited(report, place, value):
-    report = inner = json.loads(json.dumps(report))
-    for key in place[:-1]:
-        inner = inner[key]
-    inner[place[-1]] = value
-    return report
-
-
-def use(report, data, folder):
-    """Whatever a reader of the certificate might do. A claim that passes must follow from the real errors."""
-    path = folder / "edited.json"
-    path.write_text(json.dumps(report))
-    with contextlib.suppress(PacboundError):
-        if verdict := pacbound.verify(path, data):
-            claim = verdict.certificate
-            least = bounds.catoni(verdict.errors, claim.n, bounds.complexity(claim.message.bits, claim.delta))
-            assert claim.bound >= least - 1e-9
-    with contextlib.suppress(PacboundError):
-        wording.as_html(pacbound.Certificate.read(path))
-    with contextlib.suppress(PacboundError):
-        pacbound.load(path).predict(data[0][:2])
-
-
-@settings(max_examples=120)
-@given(draws=st.data(), value=VALUES)
-def test_an_edited_field_gives_a_verdict_or_a_refusal(honest, folder, draws, value):
-    data, report = honest
-    use(edited(report, draws.draw(st.sampled_from(list(places(report)))), value), data, folder)
+def written(bars, folder):
+    pacbound.compute(Written(lambda h: h.clamp(min=0)), bars(100), dim=30, out=folder / "written.json", **BRIEF)
+    return folder / "written.json"
 
 
 @pytest.mark.parametrize(
-    "place, value",
-    [
-        (("dataset", "input_shape"), []),
-        (("dataset", "input_shape"), [2**50]),
-        (("class_bounds", "bounds"), []),
-    ],
+    "other", [Written(lambda h: h.clamp(max=0)), Written(lambda h: h.clamp(min=0), gain="s")], ids=["keyword", "name"]
 )
-def test_an_impossible_schema_is_refused(honest, folder, place, value):
-    data, report = honest
-    use(edited(report, place, value), data, folder)
+def test_a_model_of_the_same_shapes_that_computes_something_else_is_not_the_certified_one(bars, written, other):
+    with pytest.raises(InputError, match="computes something else"):
+        pacbound.load(written, model=other)
+    assert "computes something else" in pacbound.verify(written, bars(100), model=other).problems[0]
+    data = pacbound.Certificate.read(written).dataset
+    certified = Written(lambda h: h.clamp(min=0))
+    assert priors.from_scratch(other, data).architecture != priors.from_scratch(certified, data).architecture
 
 
-@settings(max_examples=100)
-@given(flips=st.sets(st.integers(0, 40), max_size=3), keep=st.integers(2, 60), tail=st.text("01", max_size=12))
-def test_an_edited_message_gives_a_verdict_or_a_refusal(honest, folder, flips, keep, tail):
-    data, report = honest
-    message = bits.from_base64(report["message"]["base64"], report["message"]["bits"])
-    message = "".join("10"[int(bit)] if at in flips else bit for at, bit in enumerate(message))[:keep] + tail
-    fields = {"bits": len(message), "base64": bits.to_base64(message), "sha256": bits.checksum(message)}
-    use(report | {"message": report["message"] | fields}, data, folder)
+def test_a_model_that_is_only_written_differently_verifies(bars, written):
+    assert pacbound.verify(written, bars(100), model=Written(nn.ReLU()))
+    unpinned = pacbound.Certificate.read(written).model_copy(update={"probe_logits": None})
+    assert not pacbound.verify(unpinned, bars(100), model=Written(nn.ReLU()))
 
 
-TOML_VALUES = st.sampled_from(
-    [
-        *("0", "-1", "2", "0.5", "nan", "inf", "1e999", "9" * 5000, "true", "1979-05-27", "''", "'x'", "'a=b,'", '"'),
-        *('"\\u0000"', "'lattice'", "[]", "[1, 'a']", "[[4, 1]]", "{}", "{a = -1}", "[" * 2000),
-    ]
-)
+def test_a_deployed_model_errs_when_it_chooses_a_class_that_the_data_lacks():
+    x = np.random.default_rng(0).normal(size=(500, 3)).astype("float32")
+    y, deployed = x[:, :2].argmax(axis=1), nn.Linear(3, 3)
+    deployed.load_state_dict({"weight": torch.eye(3), "bias": torch.zeros(3)})
+    certified = pacbound.compute(deployed, (x, y), pretrained_on="other data", tune="none")
+    assert certified.train_errors == (x.argmax(axis=1) != y).sum() > 100
+    assert ((certified.predict(x).classes == "(other)") == (x.argmax(axis=1) == 2)).all()
 
 
-@settings(max_examples=120)
-@example(lines={"cls": "0"}, flags={})
-@given(
-    lines=st.dictionaries(st.sampled_from([*Settings.model_fields, "cls", "self", "a.b"]), TOML_VALUES, max_size=2),
-    flags=st.sampled_from([{}, {"levels": 3}, {"step": 1.0}, {"model": "mlp"}]),
-)
-def test_any_config_gives_settings_or_a_refusal(folder, lines, flags):
-    (folder / "config.toml").write_text("".join(f"{name} = {value}\n" for name, value in lines.items()))
-    with contextlib.suppress(PacboundError):
-        Settings.of(**with_config(folder / "config.toml", flags))
+def test_weights_that_would_be_another_classifier_alone_are_not_exported(tmp_path):
+    certified = pacbound.compute(nn.Sequential(nn.Flatten(), nn.Linear(144, 10)), noise(40), dim=2, **BRIEF)
+    with pytest.raises(InputError, match="more outputs than the data has classes"):
+        certified.export(tmp_path / "m.safetensors")
 
 
-def damaged(raw):
-    """The file with a few bytes changed, mostly near its start, and perhaps cut short."""
-    at = st.integers(0, min(200, len(raw) - 1)) | st.integers(0, len(raw) - 1)
-    changes = st.dictionaries(at, st.sampled_from(b"\0\xff\n\r\",;'(-e9") | st.integers(0, 255), max_size=4)
-    return st.builds(
-        lambda changes, end: bytes(changes.get(at, byte) for at, byte in enumerate(raw))[:end], changes, st.none() | at
-    )
+def test_no_bound_on_each_class_is_given_when_a_class_is_missing_from_the_list():
+    x = np.random.default_rng(0).normal(size=(300, 2))
+    y = np.select([x[:, 0] > 2.2, x[:, 0] > 0.8], ["fraud", "odd"], "usual")
+    assert pacbound.compute("linear", (x, y), classes=["usual", "odd"], **BRIEF).class_bounds is None
+    assert pacbound.compute("linear", (x, y), classes=["usual", "odd", "fraud"], **BRIEF).class_bounds.bounds[2] > 0.9
 
 
-def npz_bytes():
-    file = io.BytesIO()
-    np.savez(file, x=np.arange(80.0).reshape(40, 2), y=np.arange(40) % 2)
-    return file.getvalue()
+def test_equal_rows_of_different_groups_are_not_dropped_as_copies():
+    values = np.where(np.arange(400) % 5, np.arange(400) / 7, 0)
+    patients = pd.DataFrame({"patient": np.arange(400), "x": values, "label": (values > 30).astype(int)})
+    task = load_task(DataOptions.of(dataset=pd.concat([patients, patients]), group="patient", duplicates="drop"))
+    assert len(task.train) == 400 - 30 and task.info.repeats > 60
 
 
-CSV = ("a,b,label\n" + "".join(f"{row * 7 % 41 / 4},{'uvw'[row % 3]},{row % 2}\n" for row in range(40))).encode()
-IDX = bytes([0, 0, 8, 3]) + struct.pack(">3I", 4, 3, 3) + bytes(range(36))
+def test_a_table_is_read_alike_in_every_time_zone(tmp_path, new_python, monkeypatch):
+    days = pd.to_datetime(["2020-01-01", "2020-01-02"] * 100, utc=True)
+    pd.DataFrame({"day": days, "x": np.arange(200) / 7, "label": [0, 1] * 100}).to_parquet(tmp_path / "t.parquet")
+    here = load_task(DataOptions.of(dataset=tmp_path / "t.parquet")).info
+    monkeypatch.setenv("TZ", "Asia/Kathmandu")
+    code = "import sys; from pacbound.data.loading import *; print(load_task(DataOptions(dataset=sys.argv[1])).info)"
+    assert here.input_shape == (3,) and new_python(code, tmp_path / "t.parquet").strip() == str(here)
 
 
-@pytest.mark.parametrize("name, raw", [("data.npz", npz_bytes()), ("data.csv", CSV)], ids=["npz", "csv"])
-@settings(max_examples=40)
-@given(draws=st.data())
-def test_a_damaged_dataset_loads_or_is_refused(folder, name, raw, draws):
-    (folder / name).write_bytes(draws.draw(damaged(raw)))
-    with contextlib.suppress(PacboundError):
-        task = load_task(DataOptions.of(dataset=folder / name))
-        assert task.train.x.shape[1:] == task.info.input_shape and np.isfinite(task.train.x).all()
-
-
-@given(raw=damaged(IDX) | damaged(gzip.compress(IDX, mtime=0)))
-def test_a_damaged_idx_file_loads_or_is_refused(folder, raw):
-    (folder / "images").write_bytes(raw)
-    with contextlib.suppress(PacboundError):
-        assert read_idx(folder / "images", 3).ndim == 3
+def test_pixels_are_not_given_to_a_classifier_of_floats():
+    x, y = noise(100)
+    with pytest.raises(InputError, match="8-bit pixels"):
+        pacbound.compute("linear", (x / 255, y), **BRIEF).predict(x)

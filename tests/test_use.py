@@ -79,13 +79,14 @@ def test_exported_weights_load_into_the_users_own_model(bars, tmp_path):
         certified.export(tmp_path / "m.h5")
 
 
-@pytest.mark.parametrize("form", ["frame", "floats", "whole numbers"])
+@pytest.mark.parametrize("form", ["frame", "floats", "whole numbers", "padded text"])
 def test_the_estimator_clones_pickles_and_predicts_its_own_labels(table, form):
     numbers = np.column_stack([table.age, table.city == "a"])
     x, y = {
         "frame": (table[["age", "city"]], table.kind),
         "floats": (numbers, (table.kind == "=cmd()").to_numpy()),
         "whole numbers": ((numbers * 10).astype(int), np.where(table.kind == "=cmd()", 9, 10)),
+        "padded text": (numbers, np.where(table.kind == "=cmd()", " <=50K", "True")),
     }[form]
     estimator = clone(pacbound.CertifiedClassifier(effort="quick", options={"duplicates": "keep"})).fit(x, y)
     restored = pickle.loads(pickle.dumps(estimator))

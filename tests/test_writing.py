@@ -1,6 +1,6 @@
 """A command that is cut short while it writes, by a full disk or a kill, loses nothing that was finished."""
 
-import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import pacbound
+from pacbound import files
 
 resource = pytest.importorskip("resource")
 
@@ -31,6 +32,15 @@ COMMANDS = {
     ),
     "report": ("report", "r.json"),
 }
+KILLED = """
+import os, pathlib, pacbound.cli.main as cli
+
+def replace(scratch, path, replace=pathlib.Path.replace):
+    return replace(scratch, path) if "unfinished" in path.parts else os.kill(os.getpid(), 9)
+
+pathlib.Path.replace = replace
+cli.main()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +71,34 @@ def test_a_full_disk_is_named_and_loses_nothing(finished, pacbound_cli, monkeypa
     assert contents(finished) == before and not list(finished.rglob(".writing-*"))
 
 
-def test_a_kill_while_writing_loses_nothing(finished):
-    """Every command writes through `files.replacing`. Here the kill comes after the bytes, before the rename."""
-    code = "import os, pacbound.cli.main as cli; os.fsync = lambda _: os.kill(os.getpid(), 9); cli.main()"
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_kill_while_writing_loses_nothing(finished, command):
+    """The kill comes after the result's bytes, and before they take the place of the old file."""
     before = contents(finished)
-    done = subprocess.run([sys.executable, "-c", code, *COMMANDS["predict"]], cwd=finished, env=os.environ)
+    done = subprocess.run([sys.executable, "-c", KILLED, *COMMANDS[command]], cwd=finished)
     assert done.returncode == -signal.SIGKILL
     assert contents(finished) == before
+    for scratch in list(finished.rglob(".writing-*")):
+        shutil.rmtree(scratch)
+
+
+def test_training_outlives_a_certificate_that_cannot_be_saved(pacbound_cli, monkeypatch, tmp_path):
+    def full(*_):
+        raise pacbound.InputError("Cannot write")
+
+    command = ("compute", "--model", "linear", "--dim", "18", "--effort", "quick")
+    with monkeypatch.context() as disk:
+        disk.setattr(files, "write_text", full)
+        assert pacbound_cli(*command)[0] == 2 and not list(tmp_path.iterdir())
+    code, _, err = pacbound_cli(*command)
+    assert code == 0 and "Resuming" in err and (tmp_path / "pacbound-report.json").exists()
+
+
+@pytest.mark.parametrize("out", ["c.toml", "link.json", "prior-0123456789abcdef.safetensors", "net.py"])
+def test_nothing_that_a_run_rests_on_is_written_over(tmp_path, out):
+    for name in ("c.toml", "data.csv", "prior-0123456789abcdef.safetensors", "net.py"):
+        (tmp_path / name).write_text("# mine")
+    (tmp_path / "link.json").hardlink_to(tmp_path / "data.csv")
+    with pytest.raises(pacbound.InputError, match="is an input"):
+        model = f"{tmp_path / 'net.py'}:build"
+        pacbound.compute(model, tmp_path / "data.csv", config=tmp_path / "c.toml", out=tmp_path / out)

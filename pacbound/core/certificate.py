@@ -16,6 +16,7 @@ MAX_CLASSES = 100_000
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent"]
+ProbeLogits = tuple[tuple[float | None, ...], ...]
 
 
 def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -67,7 +68,7 @@ class DatasetInfo(Record):
 class PriorInfo(Record):
     """Whatever the classifier depends on beside the message and the dataset's schema."""
 
-    model_sha256: Sha256 | None = Field(default=None, description="The fingerprint of a user's architecture.")
+    model_sha256: Sha256 | None = Field(default=None, description="Of the shapes of a user's model's weights.")
     weights_sha256: Sha256 | None = Field(default=None, description="Of the pretrained or prior-split weights.")
     pretrained_on: str | None = None
     leak_check: Literal["passed", "not run"] | None = None
@@ -107,6 +108,9 @@ class Certificate(Document):
     dataset: DatasetInfo
     setting: Setting
     prior: PriorInfo | None = None
+    probe_logits: ProbeLogits | None = Field(
+        default=None, description="For a declared model: the classifier's first logits on made-up inputs."
+    )
     assumptions: tuple[str, ...]
     other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
     class_bounds: ClassBounds | None = None

@@ -56,6 +56,16 @@ def exact() -> Iterator[None]:
             kernel.fp32_precision = precision
 
 
+@contextmanager
+def caution(wanted: bool = True) -> Iterator[None]:
+    """Turns `spoil_near_ties` on."""
+    token = _cautious.set(wanted)
+    try:
+        yield
+    finally:
+        _cautious.reset(token)
+
+
 def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
     """For a layer that makes hard choices, each won by `gap` among scores of size `scale` (examples first).
 
@@ -109,11 +119,8 @@ def predict(
         classes = logits.argmax(dim=1).where(scale.isfinite(), -1)
         return torch.stack([classes.float(), (top.values[:, 0] - top.values[:, 1]).float(), scale.float()], dim=1)
 
-    token = _cautious.set(cautious)
-    try:
+    with caution(cautious):
         classes, margins, scales = run(summarise, x, device, "Classifying").T
-    finally:
-        _cautious.reset(token)
     # An example's logits can be small by cancellation, with rounding errors as large as any other's.
     typical = np.nan_to_num(scales, posinf=0).mean(dtype=np.float64)
     return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

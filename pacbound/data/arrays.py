@@ -90,6 +90,10 @@ class Arrays(Source):
                 f"{self.name} has examples of shape {shape}, but the classifier takes {form.input_shape}. "
                 "The first axis must count the examples."
             )
+        if self._x.dtype == np.uint8 and form.input_dtype == "float32" and len(form.input_shape) >= 3:
+            raise InputError(
+                f"{self.name} holds 8-bit pixels, and the certified images were floats. Convert it as they were."
+            )
         scales = None
         if form.input_dtype == "float32" and form.preparation is not None:
             scales = form.read(ArraySchema).scales

@@ -57,6 +57,8 @@ class Cells:
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "2GB"})
         with self._explained():
             self._database.execute("SET enable_progress_bar = false; SET temp_directory = ''")
+            # A time can become a category, which must be spelt alike on every machine.
+            self._database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
             for macro in _MACROS:
                 self._database.execute(macro)
             if layout:

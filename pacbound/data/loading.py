@@ -164,7 +164,9 @@ def _distinct_rows(source: Source) -> np.ndarray:
     """Copies are dropped before the split, so that none lands on both sides."""
     rows = np.arange(len(source))
     sample = split_rows(source, rows, DataOptions.of(), fits_classes=False).left_out
-    keys = identity.digests(Examples(source.contents(sample), labels.codes(source.labels)))
+    # Groups are separate draws, so rows of two groups are never copies of one.
+    kinds = labels.codes(source.labels) + len(source) * (0 if source.groups is None else source.groups)
+    keys = identity.digests(Examples(source.contents(sample), kinds))
     distinct = rows[identity.first_copies(keys) == rows]
     log.info(f"Dropped {len(rows) - len(distinct):,} repeats from the {len(rows):,} examples of {source.name}.")
     return distinct

@@ -3,6 +3,7 @@
 Applying a scale takes only correctly rounded operations, so prepared inputs are the same bits on every machine.
 """
 
+import math
 from typing import Annotated, Self
 
 import numpy as np
@@ -32,10 +33,10 @@ class Scale(Record):
         if low == high:
             low, high = values[0], values[-1]
         low, high = low - (high - low) / 2, high + (high - low) / 2
-        # Working from the median keeps the rounding below harmless for values such as 1e9 + noise.
-        median = values[len(values) // 2]
-        offsets = values.clip(low, high) - median
-        return cls(low=low, high=high, centre=median + _rounded(offsets.mean()), spread=_rounded(offsets.std()) or 1)
+        values = values.clip(low, high)
+        centre = _mean(values)
+        spread = math.sqrt(_mean(np.square(values - centre))) if low < high else 0
+        return cls(low=low, high=high, centre=centre, spread=spread or 1)
 
     @classmethod
     def unit(cls, values: np.ndarray) -> Self:
@@ -44,9 +45,9 @@ class Scale(Record):
         return cls(low=low - (high - low), high=high + (high - low), centre=low, spread=high - low or 1)
 
 
-def _rounded(value: float) -> float:
-    # A sum's last bits depend on the order of addition, which differs between processors.
-    return float(f"{value:.4g}")
+def _mean(values: np.ndarray) -> float:
+    # The last bits of NumPy's sum depend on the order of addition, which differs between processors.
+    return math.fsum((values / len(values)).tolist())
 
 
 def rescaled(x: np.ndarray, scales: tuple[Scale, ...]) -> np.ndarray:

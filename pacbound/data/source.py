@@ -26,7 +26,7 @@ class Form:
         try:
             return schema.model_validate(self.preparation)
         except ValidationError as error:
-            raise InputError(f"The certificate's dataset.preparation is damaged ({first_problem(error)}).") from error
+            raise InputError(f"The certificate is damaged (in dataset.preparation, {first_problem(error)}).") from error
 
     def check(self, fits: bool) -> None:
         if not fits:

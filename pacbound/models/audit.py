@@ -1,32 +1,21 @@
 """Checks that a user's model carries no data in with it, and that it is a function of one example."""
 
-import hashlib
 import itertools
 import logging
 import math
 from collections.abc import Callable, Iterator, Mapping
-from types import EllipsisType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
 
 from pacbound.core import evaluation
 from pacbound.errors import InputError
+from pacbound.models.tracing import as_tensor, holds_numbers, trace
 
-_PLAIN = int | float | str | slice | EllipsisType
 _NOT_STATE = (type, ModuleType, FunctionType, logging.Logger, str, bytes)
-# The attributes that shape what one of torch's layers computes. They are listed, since each release adds others.
-_SETTINGS = (
-    *("kernel_size", "stride", "padding", "padding_mode", "dilation", "groups", "ceil_mode", "count_include_pad"),
-    *("output_size", "output_padding", "size", "scale_factor", "mode", "dim", "start_dim", "end_dim", "eps"),
-    *("negative_slope", "alpha", "beta", "threshold", "value", "min_val", "max_val", "lambd", "approximate"),
-    *("num_groups", "num_heads", "batch_first", "bidirectional", "norm_first", "activation"),
-)
 
 
 def replace_batch_norm(network: nn.Module) -> int:
@@ -48,36 +37,6 @@ def _group_norm(layer: _NormBase) -> nn.Module:
     return nn.Sequential(nn.GroupNorm(groups, channels, affine=layer.affine), *layer.children())
 
 
-class _Trace(TorchFunctionMode):
-    """Records what a forward pass does between torch's own layers, and the tensors that come from elsewhere."""
-
-    def __init__(self, known: list[Tensor]) -> None:
-        super().__init__()
-        self.steps: list[str] = []
-        self.foreign: list[Tensor] = []
-        self.depth = 0
-        self._known = {id(tensor): tensor for tensor in known}
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        given = tree_leaves((args, kwargs or {}))
-        self.foreign += [_as_tensor(value) for value in given if _holds_numbers(value) and id(value) not in self._known]
-        if not self.depth:
-            self.steps.append(f"{func.__name__}{[value for value in given if isinstance(value, _PLAIN)]}")
-        result = func(*args, **(kwargs or {}))
-        if func.__name__ in ("tensor", "as_tensor", "asarray", "new_tensor") and isinstance(args[-1], list | tuple):
-            self.foreign.append(result)
-        self._known |= {id(value): value for value in tree_leaves((given, result)) if isinstance(value, Tensor)}
-        return result
-
-
-def _holds_numbers(value: Any) -> bool:
-    return isinstance(value, Tensor) or (isinstance(value, np.ndarray) and value.dtype.kind in "biuf")
-
-
-def _as_tensor(value: Tensor | np.ndarray) -> Tensor:
-    return value if isinstance(value, Tensor) else torch.from_numpy(value.astype(np.float64))
-
-
 def _held(network: nn.Module) -> Iterator[tuple[str, Any]]:
     """Every array, opaque object and tensor other than a registered parameter that the network's attributes lead to."""
     seen: dict[int, Any] = {id(parameter): parameter for parameter in network.parameters()}
@@ -87,7 +46,7 @@ def _held(network: nn.Module) -> Iterator[tuple[str, Any]]:
         if id(value) in seen or isinstance(value, _NOT_STATE):
             continue
         seen[id(value)] = value
-        if _holds_numbers(value) or isinstance(value, torch.ScriptObject):
+        if holds_numbers(value) or isinstance(value, torch.ScriptObject):
             yield name, value
         elif isinstance(value, Mapping):
             waiting += [
@@ -99,51 +58,11 @@ def _held(network: nn.Module) -> Iterator[tuple[str, Any]]:
             waiting.append((name, vars(value)))
 
 
-def _trace(network: nn.Module, x: Tensor) -> _Trace:
-    trace = _Trace([x, *network.parameters()])
-
-    def enter(layer: nn.Module, inputs: Any) -> None:
-        # A layer's parts are listed with it, since its fast path may never call them.
-        for part in () if trace.depth else layer.modules():
-            settings = [getattr(part, name, None) for name in _SETTINGS]
-            settings = [getattr(setting, "__name__", setting) for setting in settings]
-            trace.steps.append(f"{type(part).__name__}{[s for s in settings if isinstance(s, _PLAIN | tuple)]}")
-        trace.depth += 1
-
-    def leave(*_: Any) -> None:
-        trace.depth -= 1
-
-    layers = [
-        m for m in network.modules() if type(m).__module__.startswith("torch.") and not isinstance(m, nn.Sequential)
-    ]
-    hooks = [hook for m in layers for hook in (m.register_forward_pre_hook(enter), m.register_forward_hook(leave))]
-    try:
-        with torch.no_grad(), trace:
-            network(x)
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return trace
-
-
-def fingerprint(network: nn.Module, x: Tensor) -> str:
-    """Of the parameters' shapes, and a forward pass's operations and constants. Names and weights play no part."""
-    shapes, trace = [tuple(parameter.shape) for parameter in network.parameters()], _trace(network, x)
-    constants = []
-    for tensor in trace.foreign:
-        # A weighted sum to three digits, since machines differ in the last bits of a table of sines.
-        values = tensor.detach().double().flatten().nan_to_num(0, 1, -1)
-        constants.append(
-            f"{tuple(tensor.shape)} {float((values + 2).abs() @ torch.linspace(1, 2, len(values)).double()):.3g}"
-        )
-    return hashlib.sha256(repr((shapes, trace.steps, sorted(constants))).encode()).hexdigest()
-
-
 def refuse_kept_data(network: nn.Module, x: Tensor) -> None:
     """From scratch, only parameters are drawn again from the seed. Any other numbers must be plainly data-free."""
-    used = (("a tensor that is not registered", tensor) for tensor in _trace(network, x).foreign)
+    used = (("a tensor that is not registered", tensor) for tensor in trace(network, x).foreign)
     for name, value in itertools.chain(_held(network), used):
-        if not (_holds_numbers(value) and _data_free(_as_tensor(value).detach().double().squeeze())):
+        if not (holds_numbers(value) and _data_free(as_tensor(value).detach().double().squeeze())):
             raise InputError(
                 f"The model holds values that the seed cannot regenerate ({name.lstrip('.')}), and they could have "
                 "come from the data. Make them a parameter, compute them from a formula in forward(), "

@@ -11,7 +11,7 @@ from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import Spec
 from pacbound.errors import InputError
-from pacbound.models import audit, priors, user
+from pacbound.models import pinning, priors, user
 from pacbound.models.bottleneck import DiscreteBottleneck
 from pacbound.models.communication import makes_hard_choices
 from pacbound.models.network import Network, Prior
@@ -92,7 +92,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
         table = CellTable(len(data.classes), levels, groups)
     load_into(saved_form(network, table).eval(), weights)
     info = PriorInfo(
-        model_sha256=None if built_in else audit.fingerprint(network, user.probe(data)),
+        model_sha256=None if built_in else pinning.shapes_sha256(network),
         weights_sha256=weights_sha256(weights),
         options={"bottleneck": [levels, groups]},
     )

@@ -50,6 +50,8 @@ class HubModel:
     at: Callable[[int], nn.Module]
     # With `classifier`, the names of its outputs, if it has any.
     labels: tuple[str, ...] = ()
+    # The commit on the hub, by which hf:NAME@REVISION finds these files again after the model has changed.
+    revision: str | None = None
 
 
 def is_hub(model: Any) -> bool:
@@ -60,7 +62,8 @@ def is_hub(model: Any) -> bool:
 def published_source(name: str) -> str | None:
     if Path(name.partition(":")[2]).exists():
         return None  # a local folder can be called anything
-    return next((source for pattern, source in _PUBLISHED.items() if fnmatch.fnmatchcase(name, pattern)), None)
+    latest = name.partition("@")[0]
+    return next((source for pattern, source in _PUBLISHED.items() if fnmatch.fnmatchcase(latest, pattern)), None)
 
 
 def reads_text(name: str) -> bool:
@@ -131,8 +134,10 @@ def _folder(name: str) -> Path:
     place = name.removeprefix("hf:")
     if Path(place).is_dir():
         return Path(place)
+    repository, _, revision = place.partition("@")
     with users_code(f"Fetching {name}"):
-        return Path(require("huggingface_hub", "hf").snapshot_download(place, allow_patterns=list(_FILES)))
+        fetch = require("huggingface_hub", "hf").snapshot_download
+        return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES)))
 
 
 def _from_transformers(name: str, classifier: bool) -> HubModel:
@@ -154,9 +159,10 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
         with path.open("rb") as file:
             digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     labels = tuple(label for _, label in sorted(model.config.id2label.items())) if classifier else ()
+    revision = folder.name if folder.parent.name == "snapshots" else None
     if text:
         reader = _Text(model, transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False))
-        return HubModel(digest.hexdigest(), lambda resolution: reader, labels)
+        return HubModel(digest.hexdigest(), lambda resolution: reader, labels, revision)
 
     config = json.loads((folder / "preprocessor_config.json").read_text())
     side = resized = _side(config.get("size", 224))
@@ -174,6 +180,7 @@ def _from_transformers(name: str, classifier: bool) -> HubModel:
         digest.hexdigest(),
         lambda resolution: nn.Sequential(_Preprocess(resolution or side, crop, mean, deviation, mode), vision),
         labels,
+        revision,
     )
 
 

@@ -43,6 +43,10 @@ class Prior:
     assumptions: tuple[str, ...] = ()
     # Its index among the priors that were tried on this dataset.
     alternative: int = 0
+    # Tells it from priors with the same `info`, for checkpoints.
+    architecture: str = ""
+    # Where it was found, for the certificate's `environment`.
+    provenance: dict[str, str] = field(default_factory=dict)
 
 
 class Head(nn.Module):

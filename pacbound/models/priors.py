@@ -12,7 +12,7 @@ from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import MODELS, Spec
 from pacbound.errors import InputError
-from pacbound.models import audit, hub, images, ordinary, user
+from pacbound.models import audit, hub, images, ordinary, pinning, tracing, user
 from pacbound.models.initial import initialise
 from pacbound.models.network import Network, Prior
 from pacbound.models.tuning import TUNES, Backbone, last_linear, tuned
@@ -54,7 +54,8 @@ def from_scratch(model: Any, data: DatasetInfo) -> Prior:
         name=name,
         build=build,
         options={"tune": TUNES.index("all"), "kept": 0, "resolution": 0},
-        info=PriorInfo(model_sha256=audit.fingerprint(network, user.probe(data))),
+        info=PriorInfo(model_sha256=pinning.shapes_sha256(network)),
+        architecture=tracing.fingerprint(network, user.probe(data)),
         assumptions=(ARCHITECTURE,),
     )
 
@@ -100,7 +101,7 @@ def _with_weights(
     assumptions = [_PRETRAINED.format(source=info.pretrained_on) if transfer else _SPLIT]
     if not is_built_in(model):
         assumptions.insert(0, ARCHITECTURE)
-        info = info.model_copy(update={"model_sha256": audit.fingerprint(network, user.probe(data))})
+        info = info.model_copy(update={"model_sha256": pinning.shapes_sha256(network)})
     mirrored: Callable[[nn.Module], nn.Module] = images.Mirrored if info.options.get("mirror") else lambda same: same
     try:
         logits = user.with_logits(network, data) if complete else None
@@ -119,7 +120,9 @@ def _with_weights(
     def build(spec: Spec) -> Network:
         return tuned(spec, data, lambda: backbone, whole, own_head)
 
-    return _pretrained(user.display_name(model), build, info, tuple(assumptions), whole is not None, tune, resolution=0)
+    unchanged = logits.with_others() if logits and transfer else whole
+    prior = _pretrained(user.display_name(model), build, info, tuple(assumptions), unchanged, tune, resolution=0)
+    return replace(prior, architecture=tracing.fingerprint(network, user.probe(data)))
 
 
 def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: int = 0) -> Prior:
@@ -140,19 +143,27 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
 
     info = PriorInfo(weights_sha256=model.sha256, pretrained_on=source, options={"classifier": tune == "none"})
     assumptions = (ARCHITECTURE, _PRETRAINED.format(source=source))
-    return _pretrained(name, build, info, assumptions, whole is not None, tune, resolution)
+    prior = _pretrained(name, build, info, assumptions, whole and whole.with_others(), tune, resolution)
+    return replace(prior, provenance={"hub revision": model.revision} if model.revision else {})
 
 
 def _pretrained(
     name: str,
-    build: Callable[[Spec], Network],
+    build_tuned: Callable[[Spec], Network],
     info: PriorInfo,
     assumptions: tuple[str, ...],
-    complete: bool,
+    unchanged: nn.Module | None,
     tune: str,
     resolution: int,
 ) -> Prior:
-    if tune == "none" and not complete:
+    def build(spec: Spec) -> Network:
+        if spec.dim:
+            return build_tuned(spec)
+        if unchanged is None:
+            raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
+        return Network(copy.deepcopy(unchanged).cpu())
+
+    if tune == "none" and unchanged is None:
         raise InputError(
             "--tune none needs weights for the whole model, and these lack a last layer for these classes."
         )
@@ -165,7 +176,7 @@ def _pretrained(
             "kept": int(info.pretrained_on is None),
             "resolution": resolution,
         },
-        complete=complete,
+        complete=unchanged is not None,
         trainable=tune != "none",
         info=info,
         assumptions=assumptions,

@@ -45,10 +45,6 @@ def tuned(
     own_head: nn.Module | None = None,
 ) -> Network:
     """`whole` is the prior as a classifier, if it is one, and `own_head` its part above the backbone."""
-    if spec.dim == 0:
-        if whole is None:
-            raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
-        return Network(_copy(whole))
     if spec.options["tune"] >= len(TUNES):
         raise MessageError("The message names a way of tuning that this release does not have.")
     tune, kept = TUNES[spec.options["tune"]], spec.options["kept"]

@@ -24,16 +24,24 @@ from pacbound.files import is_full_disk
 class Logits(nn.Module):
     """Takes the logits from whatever a network returns. A single logit decides between two classes."""
 
-    def __init__(self, network: nn.Module, columns: list[int] | None = None) -> None:
+    def __init__(self, network: nn.Module, columns: list[int] | None = None, others: bool = False) -> None:
         super().__init__()
-        self.network, self.columns = network, columns
+        self.network, self.columns, self.others = network, columns, others
+
+    def with_others(self) -> "Logits":
+        """The network as it is deployed: one last logit stands for its other outputs, and choosing that is an error."""
+        return Logits(self.network, self.columns, others=True)
 
     def forward(self, x: Tensor) -> Tensor:
         logits = first_tensor(self.network(x))
         logits = logits.flatten(1) if logits.ndim > 1 else logits.reshape(-1, 1)
         if logits.shape[1] == 1:
             return functional.pad(logits, (1, 0))
-        return logits if self.columns is None else logits[:, self.columns]
+        if self.columns is None:
+            return logits
+        others = sorted(set(range(logits.shape[1])) - set(self.columns)) if self.others else []
+        chosen = logits[:, self.columns]
+        return torch.cat([chosen, logits[:, others].amax(dim=1, keepdim=True)], dim=1) if others else chosen
 
 
 def first_tensor(output: Any) -> Tensor:

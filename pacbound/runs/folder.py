@@ -99,7 +99,9 @@ def opened(path: Path, wanted: Setup) -> Iterator[Folder]:
             ) from error
         except OSError as error:
             raise InputError(f"Cannot use {path} as a folder: {error.strerror}. Choose another --out.") from error
-        if not (path / SETUP).exists() and (taken := [found for name in _OURS for found in path.glob(name)]):
+        if (path / SETUP).exists():
+            Setup.read(path / SETUP)
+        elif taken := [found for name in _OURS for found in path.glob(name)]:
             raise InputError(f"{path} is not a sweep's folder, and a sweep would overwrite {taken[0]}. Change --out.")
         # Left by a process that was killed while it wrote.
         for place in (path, path / POINTS, path / CHECKPOINTS, path / FIGURES):

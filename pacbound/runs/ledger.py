@@ -15,7 +15,7 @@ import filelock
 from pacbound import files, preparation
 from pacbound.core.certificate import DatasetInfo
 from pacbound.errors import InputError
-from pacbound.models import audit, hub, priors, user
+from pacbound.models import hub, priors, tracing, user
 from pacbound.models.network import Prior
 from pacbound.models.weights import read_weights, weights_of, weights_sha256
 from pacbound.settings import Settings
@@ -32,7 +32,7 @@ def recipe(settings: Settings, data: DatasetInfo) -> Recipe:
     made: Recipe = {"model": model}
     if not (model is None or priors.is_built_in(model)):
         network = user.instantiate(model, data)
-        made = {"architecture": audit.fingerprint(network, user.probe(data))}
+        made = {"architecture": tracing.fingerprint(network, user.probe(data))}
         if transfer and not settings.prior_weights:
             made["weights"] = weights_sha256(weights_of(network))
     elif not (transfer or settings.prior_fraction):
@@ -63,7 +63,8 @@ class Ledger:
     def index(self, recipe: Recipe, prior: Prior) -> int:
         """If a recipe gives other weights than before, as training on other hardware may, that is another prior."""
         kept = {"model_sha256", "weights_sha256", "options"}
-        pinned = {"recipe": recipe, "built": prior.info.model_dump(mode="json", include=kept) if prior.info else {}}
+        built = prior.info.model_dump(mode="json", include=kept) if prior.info else {}
+        pinned = {"recipe": recipe, "built": built | {"architecture": prior.architecture}}
         with self._entries() as entries:
             if pinned not in entries:
                 if (reserved := {"recipe": recipe, "built": None}) in entries:

@@ -10,7 +10,6 @@ from pacbound.core import bounds, evaluation
 from pacbound.core.message import Grid, Quantized, Spec, encode
 from pacbound.data.task import UNKNOWN, Examples, Task
 from pacbound.models import user
-from pacbound.models.bottleneck import Traffic
 from pacbound.models.cells import CellTable, checked_size, open_prior, saved_form
 from pacbound.models.initial import initialise
 from pacbound.models.network import Prior
@@ -85,8 +84,7 @@ def _fit(table: CellTable, split: Examples, seed: int, device: torch.device, che
     train_weights(nn.Sequential(table.project, table.head), split, _EPOCHS, seed, device, checkpoints)
     for turn in range(_ROUNDS):
         move_codes(table.bottleneck.revive if turn else table.bottleneck.start)
-        with Traffic(network) as traffic:
-            train_weights(network, split, _EPOCHS, seed + turn, device, checkpoints, extra_loss=traffic.loss)
+        train_weights(network, split, _EPOCHS, seed + turn, device, checkpoints, with_codebook_losses=True)
 
     # The linear head labels the cells that the split leaves empty, and the majority labels the others.
     cpu, every = torch.device("cpu"), np.arange(len(table.labels))

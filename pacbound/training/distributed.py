@@ -29,12 +29,17 @@ def join(device: torch.device) -> torch.device:
     return device
 
 
+def _joined() -> bool:
+    """A group that the caller made for some other purpose is none of ours."""
+    return launched() and dist.is_initialized()
+
+
 def size() -> int:
-    return dist.get_world_size() if dist.is_initialized() else 1
+    return dist.get_world_size() if _joined() else 1
 
 
 def rank() -> int:
-    return dist.get_rank() if dist.is_initialized() else 0
+    return dist.get_rank() if _joined() else 0
 
 
 def share(rows: Tensor) -> Tensor:
@@ -45,6 +50,14 @@ def share(rows: Tensor) -> Tensor:
 def add_up(tensor: Tensor) -> None:
     if size() > 1:
         dist.all_reduce(tensor)
+
+
+def agreed(value: object) -> bool:
+    """Whether every rank has this value."""
+    values = [value] * size()
+    if size() > 1:
+        dist.all_gather_object(values, value)
+    return all(each == value for each in values)
 
 
 def from_leader(work: Callable[[], T]) -> T:

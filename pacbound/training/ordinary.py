@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -11,6 +10,8 @@ from torch.nn import functional
 
 from pacbound.core import evaluation
 from pacbound.data.task import UNKNOWN, Examples
+from pacbound.models import tracing
+from pacbound.models.bottleneck import Traffic
 from pacbound.models.weights import weights_of, weights_sha256
 from pacbound.training import distributed
 from pacbound.training.acceleration import Shortcuts
@@ -46,7 +47,7 @@ def train_weights(
     checkpoints: Checkpoints,
     *,
     mirror: bool = False,
-    extra_loss: Callable[[], Tensor] | None = None,
+    with_codebook_losses: bool = False,
 ) -> None:
     """Train `network`, which gives logits, in place. It ends on the CPU, in evaluation mode."""
     images = examples.x.ndim == 4 and examples.x.dtype == np.uint8
@@ -59,18 +60,20 @@ def train_weights(
         size for size in range(_BATCH_SIZE, 2 * _BATCH_SIZE) if len(examples) % size != 1 or len(examples) == 1
     )
     schedule = Schedule(epochs, _LR, batch_size, seed, _WEIGHT_DECAY)
-    key = digest(content.hexdigest(), weights_sha256(weights_of(network)), repr(network), schedule, mirror)
+    architecture = tracing.fingerprint(network.cpu().eval(), evaluation.as_input(examples.x[:2]))
+    key = digest(content.hexdigest(), weights_sha256(weights_of(network)), architecture, schedule, mirror)
 
     def losses(x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits = shortcuts.run(network, augment(x, mirror) if images else x)
         loss = functional.cross_entropy(logits, labels, reduction="none", ignore_index=UNKNOWN, label_smoothing=0.1)
-        return loss + extra_loss() if extra_loss else loss, logits.argmax(dim=1) != labels
+        return loss + traffic.loss() if with_codebook_losses else loss, logits.argmax(dim=1) != labels
 
     batches = Batches(examples.x, torch.tensor(examples.y), device)
     shortcuts = Shortcuts.tried(network.to(device).eval(), network, batches, bfloat16=images)
     network.train()
     goal = Goal(list(network.parameters()), losses, state=list(network.buffers()))
-    descend(goal, batches, schedule, checkpoints, key, "Training the prior")
+    with Traffic(network if with_codebook_losses else nn.Identity()) as traffic:
+        descend(goal, batches, schedule, checkpoints, key, "Training the prior")
     network.cpu().eval().load_state_dict(distributed.from_leader(lambda: weights_of(network)))
 
 

@@ -68,7 +68,8 @@ class Workbench:
         """Names the problem that these settings pose, for checkpoints."""
         teacher = None if self.soft_targets is None else round(float(self.soft_targets.square().mean()), 6)
         info = self.task.info.model_dump(exclude={"name"})
-        return digest(self.spec(settings), info, self.prior.info, len(self.examples), teacher, settings.delta)
+        prior = self.prior.info, self.prior.architecture
+        return digest(self.spec(settings), info, prior, len(self.examples), teacher, settings.delta)
 
     def problem(self, settings: Settings) -> Problem:
         spec, key, device = self.spec(settings), self.key(settings), self.features.device

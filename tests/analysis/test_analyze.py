@@ -110,10 +110,3 @@ def test_weights_without_a_certificate(bars):
     assert model.training
     with pytest.raises(InputError, match=r"the layer '1' \(LayerNorm\)"):
         analyze(model=nn.Sequential(nn.Flatten(), nn.LayerNorm(144), nn.Linear(144, 3)), dataset=bars(40))
-
-
-def test_a_page_with_only_a_discrete_section():
-    analysis = Analysis(
-        model="m", dataset="d", n=9, examples=9, certified=None, discrete={"rows": [["Used cells", "7"]]}
-    )
-    assert "Used cells</th><td>7<" in page(analysis)

@@ -63,3 +63,12 @@ def test_streams_are_pinned():
     np.testing.assert_allclose(
         Stream(0, "c").orthonormal(3, 2)[0], [0.9886831135027199, 0.09709041964810321], rtol=1e-13
     )
+
+
+def test_the_training_shortcut_has_the_projectors_values_and_gradient():
+    projector, z = KronProduct(101, 17, Stream(0, "test")), torch.linspace(-1, 1, 17).requires_grad_()
+    dense, pull = matrix(projector), torch.linspace(0, 1, 101)
+    for apply, tolerance in ((projector, 1e-5), (projector.roughly, 2e-2)):
+        weights = apply(z).float()
+        torch.testing.assert_close(weights, dense @ z, atol=tolerance, rtol=0)
+        torch.testing.assert_close(torch.autograd.grad(weights @ pull, z)[0], pull @ dense, atol=tolerance, rtol=0)

@@ -171,3 +171,12 @@ def test_a_strided_convolution_on_one_pixel_trains(bars):
     """Its bfloat16 gradient on a CPU is garbage, so such a model must stay in float32."""
     layers = [nn.Conv2d(1, 64, 12), nn.ReLU(), nn.Conv2d(64, 64, 3, stride=2, padding=1), nn.Flatten()]
     assert pacbound.compute(nn.Sequential(*layers, nn.Linear(64, 2)), bars(classes=2), **QUICK).train_error < 0.15
+
+
+def test_a_model_that_needs_the_usual_memory_layout_keeps_it(bars):
+    class Viewing(nn.Sequential):
+        def forward(self, x):
+            return self[1](self[0](x).view(-1, 400))
+
+    certified = pacbound.compute(Viewing(nn.Conv2d(3, 4, 3), nn.Linear(400, 3)), bars(channels=3), effort="quick")
+    assert certified.train_error < 0.1

@@ -69,7 +69,9 @@ def test_a_figure_shows_markup_and_formulas_as_text():
     assert "script" not in page.tags
 
 
-@pytest.mark.parametrize(("content", "words"), [(None, "Name a sweep's folder"), ("[", "damaged"), ("{}", "No point")])
+@pytest.mark.parametrize(
+    ("content", "words"), [(None, "Name a sweep's folder"), ("[", "once it is deleted"), ("{}", "No point")]
+)
 def test_a_folder_with_nothing_to_report_is_refused(tmp_path, content, words):
     if content:
         (tmp_path / "sweep.json").write_text(content)

@@ -71,27 +71,40 @@ def test_a_sweep_is_refused_where_it_cannot_run(small_sweep, monkeypatch):
     with pytest.raises(InputError, match="login node"):
         small_sweep(executor="slurm")
     monkeypatch.setitem(sys.modules, "submitit", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[slurm\]'"):
+    with pytest.raises(InputError, match=r"-m pip install 'pacbound\[slurm\]'"):
         small_sweep(executor="slurm")
     monkeypatch.setenv("TORCHELASTIC_RUN_ID", "1")
     with pytest.raises(InputError, match="torchrun is for one large"):
         small_sweep()
 
 
+def two_ranks(folder, *arguments):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    return subprocess.run(
+        [*torchrun, "--nproc-per-node=2", *arguments],
+        capture_output=True,
+        text=True,
+        cwd=folder,
+        env=os.environ | ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+        timeout=180,
+    )
+
+
+def test_ranks_that_would_split_the_data_differently_are_refused(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import os, numpy as np, pacbound\n"
+        "order = np.random.default_rng(int(os.environ['RANK'])).permutation(200)\n"
+        "pacbound.compute('mlp', (order / 7, order % 2), prior_fraction=0.5, effort='quick', device='cpu')"
+    )
+    done = two_ranks(tmp_path, "script.py")
+    assert done.returncode and "ranks were given different data" in done.stderr
+
+
 def test_two_ranks_count_each_error_once(blobs_file, tmp_path):
     # 371 examples are certified. The last batch has one, and so leaves a rank with none.
     options = OPTIONS | {"batch_size": 37, "dim": 10, "model": "linear", "projector": "dense"}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "--nproc-per-node=2", "-m", "pacbound", "compute", "--dataset", blobs_file, *flags]
-    done = subprocess.run(
-        [*command, "--device=cpu", "--json"],
-        capture_output=True,
-        text=True,
-        cwd=tmp_path,
-        env=os.environ | ONE_THREAD | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
-        timeout=180,
-    )
+    done = two_ranks(tmp_path, "-m", "pacbound", "compute", "--dataset", blobs_file, *flags, "--device=cpu", "--json")
     assert done.returncode == 0, done.stderr
     (path,) = tmp_path.glob("*.json")
     certified = pacbound.load(path)

@@ -141,3 +141,10 @@ def test_the_command_marks_the_best_and_the_edge(pacbound_cli, small_sweep, blob
     assert f"edge: --dim {best.dim} is the" in shown
     code, _, error = pacbound_cli(*command, "--executor", "cloud", "--out", out)
     assert (code, error) == (2, "Error: --executor cannot be 'cloud': it should be local or slurm.\n")
+
+
+def test_a_setup_file_of_the_users_does_not_make_a_folder_ours(small_sweep, tmp_path):
+    (tmp_path / "setup.json").write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="not a pacbound sweep's set-up"):
+        small_sweep(out=tmp_path)
+    assert (tmp_path / "setup.json").read_text() == '{"mine": 1}'
