@@ -1,7 +1,6 @@
 """Results go to stdout; progress, notes and errors to stderr. Users' text is never read as markup."""
 
 import logging
-import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -12,13 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from pacbound import progress
+from pacbound.training.launch import is_leader
 
 if TYPE_CHECKING:
     from pacbound.core.certificate import Certificate
 
-# Under torchrun, the first rank speaks for all. This is read from the environment, since torch is not loaded yet.
-LEADER = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ.get("RANK") == "0"
-stdout, stderr = Console(quiet=not LEADER), Console(stderr=True, quiet=not LEADER)
+# Under torchrun, the first rank speaks for all.
+stdout, stderr = Console(quiet=not is_leader()), Console(stderr=True, quiet=not is_leader())
 # In a log, a stage is named only once it has lasted a while.
 _LOG_EVERY_SECONDS, _BRIEF_SECONDS = 10, 1
 
@@ -37,7 +36,7 @@ def note(value: object, style: str = "") -> None:
 
 def emit(text: str) -> None:
     """For another program to read."""
-    if LEADER:
+    if is_leader():
         print(text, end="")
 
 

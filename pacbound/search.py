@@ -12,7 +12,6 @@ from pacbound.core.message import MODELS, STEPS_PER_OCTAVE
 from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import builtin
-from pacbound.models.subspace import Capacity, build_network, capacity
 from pacbound.progress import log
 from pacbound.settings import MAX_DIM, Settings
 from pacbound.training import objective
@@ -47,11 +46,11 @@ class _Search:
         levels = given.levels if quantizer == "lattice" else given.levels or DEFAULT_LEVELS
         start = given.but(quantizer=quantizer, levels=levels)
         if not self.bench.prior.build and "size" in MODELS[given.model]:
-            small = given.effort == "quick" and (given.dim or 0) <= self.room(start).largest
+            small = given.effort == "quick" and (given.dim or 0) <= self.bench.capacity(start).largest
             start = start.but(model_options={"size": int(not small)} | given.model_options)
         # A prior that keeps its own last layer has little left to learn.
         dim = _first_dim(self.bench.task) // (16 if self.bench.prior.options.get("kept") else 1)
-        room = self.room(start)
+        room = self.bench.capacity(start)
         start = start.but(dim=given.dim or room.fit(dim if room.head else round(dim / _NETWORK_RATE)))
         start = start.but(model_options=self._best_options(start))
         if not room.head and given.dim is None:
@@ -60,7 +59,7 @@ class _Search:
 
     def forecast(self, settings: Settings) -> float:
         """A head trains in a second, and gives its real bound. A network's is guessed from a short training."""
-        if self.room(settings).head:
+        if self.bench.capacity(settings).head:
             return score(self.bench, settings)
         seen = _PILOT_STEPS * settings.batch_size
         pilot, epochs = self.bench.pilot(seen), min(20, math.ceil(seen / len(self.bench.examples)))
@@ -70,7 +69,7 @@ class _Search:
         return objective.estimated_bound(error, bits, problem.n, problem.delta)
 
     def finish(self, settings: Settings) -> Settings:
-        moves, head = EFFORTS[self.given.effort].moves, self.room(settings).head
+        moves, head = EFFORTS[self.given.effort].moves, self.bench.capacity(settings).head
 
         def measure(trial: Settings) -> float:
             return score(self.bench, trial)
@@ -110,20 +109,16 @@ class _Search:
 
         def measure(options: dict[str, int]) -> float:
             stem = trial.but(model_options={"size": 0} | options)
-            return score(pilot, stem.but(dim=self.room(stem).fit(_first_dim(self.bench.task))))
+            return score(pilot, stem.but(dim=self.bench.capacity(stem).fit(_first_dim(self.bench.task))))
 
         for name in (name for name in names if name not in chosen):
             chosen = min((chosen | {name: value} for value in range(builtin.OPTION_VALUES[name])), key=measure)
         return chosen
 
-    def room(self, settings: Settings) -> Capacity:
-        spec = self.bench.spec(settings.but(dim=1))
-        return capacity(spec, build_network(spec, self.bench.task.info, self.bench.prior))
-
     def _dim_axis(self, ratio: float) -> Axis:
         def move(settings: Settings, sign: int) -> Settings:
             assert settings.dim
-            room = self.room(settings)
+            room = self.bench.capacity(settings)
             wanted = settings.dim + sign * max(room.multiple, round(abs(settings.dim * (ratio**sign - 1))))
             return settings.but(dim=room.fit(min(wanted, MAX_DIM)))
 
@@ -149,7 +144,7 @@ def complete(bench: Workbench, settings: Settings) -> Settings:
     searches = [_Search(bench, settings.but(model=model)) for model in _models(bench, settings)]
     entries = [(search, search.start()) for search in searches]
     # Of several models, those too small for the user's dimension drop out. If all are, the first says so.
-    entries = [(search, s) for search, s in entries if (s.dim or 0) <= search.room(s).largest] or entries[:1]
+    entries = [(search, s) for search, s in entries if (s.dim or 0) <= bench.capacity(s).largest] or entries[:1]
     if len(entries) > 1:
         forecasts = [search.forecast(start) for search, start in entries]
         entries = [

@@ -20,7 +20,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         and torch.backends.mkldnn.is_available()
         and x.numel() * len(weight) >= _WORTH_IT
     ):
-        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight.contiguous(), bias, "none", [], "")
+        dense = weight if weight.T.is_contiguous() else weight.contiguous()
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), dense, bias, "none", [], "")
     return functional.linear(x, weight, bias)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from pacbound.core.records import Count, Record
-from pacbound.data.cells import MAX_COLUMNS, NOT_A_NUMBER
+from pacbound.data.database import MAX_COLUMNS, NOT_A_NUMBER
 from pacbound.data.scaling import Scale
 from pacbound.data.source import Form
 from pacbound.errors import InputError, listing

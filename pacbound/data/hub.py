@@ -93,7 +93,7 @@ def _open(name: str, dataset: Any, request: Request) -> Source:
 
 def _images(name: str, column: Any, request: Request) -> Images:
     def image(row: int) -> Path | IO[bytes]:
-        stored = column[row].as_py()
-        return io.BytesIO(stored["bytes"]) if stored["bytes"] else Path(stored["path"])
+        stored = column[row].as_py() or {}
+        return io.BytesIO(stored["bytes"]) if stored.get("bytes") else Path(stored.get("path") or "")
 
     return Images(name, [str(row + 1) for row in range(len(column))], image, request)

@@ -1,10 +1,12 @@
 """Images of any size and mode, decoded to 8-bit pixels of one size."""
 
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median_low
-from typing import IO, Annotated
+from typing import IO, Annotated, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -23,6 +25,12 @@ FIT_IMAGES = 200
 # Other formats that Pillow knows, such as EPS, start outside programs.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _MODES = {1: "L", 3: "RGB"}
+# An image is shrunk by quick means only while it stays this many times the size that is wanted.
+_GAP = 3
+_THREADS, _AT_ONCE = 8, 16
+
+Stored = Path | IO[bytes] | Image.Image
+T = TypeVar("T")
 
 
 class ImageSchema(Record):
@@ -31,9 +39,7 @@ class ImageSchema(Record):
 
 
 class Images(Source):
-    def __init__(
-        self, name: str, names: Sequence[str], image: Callable[[int], Path | IO[bytes] | Image.Image], request: Request
-    ) -> None:
+    def __init__(self, name: str, names: Sequence[str], image: Callable[[int], Stored], request: Request) -> None:
         self.name, self.kind = name, "images"
         self._names, self._image, self._side = names, image, request.image_side
         self.needs_split = request.image_side is None
@@ -51,16 +57,16 @@ class Images(Source):
         schema = ImageSchema(image_side=self._side).model_dump()
         if self._side:
             return Form((3, self._side, self._side), "uint8", schema)
-        widths, heights, colour = [], [], False
-        for row in rows[:FIT_IMAGES].tolist():
-            image = self._decode(row)
-            widths.append(image.width)
-            heights.append(image.height)
-            colour = colour or bool(image.mode == "RGB" and np.ptp(np.asarray(image.resize((32, 32))), axis=2).any())
+
+        def described(image: Image.Image) -> tuple[int, int, bool]:
+            colour = image.mode == "RGB" and np.ptp(np.asarray(image.resize((32, 32))), axis=2).any()
+            return image.width, image.height, bool(colour)
+
+        widths, heights, colours = zip(*self._decoded(rows[:FIT_IMAGES], MAX_FITTED_SIDE, described), strict=True)
         width, height = median_low(widths), median_low(heights)
         longest = max(width, height, MAX_FITTED_SIDE)
         height, width = (max(1, side * MAX_FITTED_SIDE // longest) for side in (height, width))
-        return Form((3 if colour else 1, height, width), "uint8", schema)
+        return Form((3 if any(colours) else 1, height, width), "uint8", schema)
 
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         if form.input_dtype != "uint8" or len(form.input_shape) != 3 or form.input_shape[0] not in _MODES:
@@ -70,21 +76,37 @@ class Images(Source):
             )
         channels, height, width = form.input_shape
         out = storage.allocate((len(rows), *form.input_shape), np.uint8, self.name)
-        for place, row in enumerate(progress.track(rows.tolist(), f"Reading {self.name}")):
-            image = self._decode(row).convert(_MODES[channels])
-            resized = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
-            out[place] = np.atleast_3d(np.asarray(resized)).transpose(2, 0, 1)
+
+        def resized(image: Image.Image) -> np.ndarray:
+            image = image.convert(_MODES[channels]).resize((width, height), Image.Resampling.BICUBIC, reducing_gap=_GAP)
+            return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+        for place, pixels in enumerate(self._decoded(rows, max(width, height), resized)):
+            out[place] = pixels
+            progress.report(f"Reading {self.name}", place + 1, len(rows))
         return out
 
-    def _decode(self, row: int) -> Image.Image:
+    def _decoded(self, rows: np.ndarray, side: int, use: Callable[[Image.Image], T]) -> Iterator[T]:
+        """`use` of each image, in order. Decoding has several threads, but the source is only called from this one."""
+
+        def decode(part: list[tuple[int, Stored]]) -> list[T]:
+            return [use(self._decode(row, stored, side)) for row, stored in part]
+
+        threads = min(_THREADS, os.cpu_count() or 1)
+        # Pillow warns of large images and odd metadata, and neither matters here.
+        with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings(action="ignore"):
+            for start in range(0, len(rows), threads * _AT_ONCE):
+                items = [(row, self._image(row)) for row in rows[start : start + threads * _AT_ONCE].tolist()]
+                for part in pool.map(decode, (items[at : at + _AT_ONCE] for at in range(0, len(items), _AT_ONCE))):
+                    yield from part
+
+    def _decode(self, row: int, stored: Stored, side: int) -> Image.Image:
+        """A JPEG that is far larger than the `side` that is wanted is decoded at a fraction of its size."""
         try:
-            given = self._image(row)
-            if isinstance(given, Image.Image):
-                return _upright(given)
-            with (
-                warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-                Image.open(given, formats=FORMATS) as image,
-            ):
+            if isinstance(stored, Image.Image):
+                return _upright(stored)
+            with Image.open(stored, formats=FORMATS) as image:
+                image.draft(None, (_GAP * side, _GAP * side))
                 return _upright(image)
         # Pillow's decoders raise errors of many types on a damaged file.
         except Exception as error:

@@ -9,9 +9,9 @@ import numpy as np
 from pacbound import progress
 from pacbound.core import storage
 from pacbound.data.arrays import as_array
-from pacbound.data.cells import NOT_A_NUMBER, Cells, quoted
 from pacbound.data.choosing import choose_column, choose_label
 from pacbound.data.columns import TEXT_BYTES, Sample, TableSchema, fit_features, fit_text, is_id
+from pacbound.data.database import NOT_A_NUMBER, Cells, quoted
 from pacbound.data.labels import as_labels, codes, label_text
 from pacbound.data.layout import Layout, find_layout
 from pacbound.data.scaling import rescaled

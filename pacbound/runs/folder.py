@@ -1,6 +1,7 @@
 """A sweep's folder, held by one process. A point is finished when its certificate is there; the rest is derived."""
 
 import shutil
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from pacbound.runs.setup import SETUP, Setup
 
 CHECKPOINTS, SLURM = "checkpoints", "slurm"
 _OURS = (SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS, LEDGER, CHECKPOINTS, SLURM, "best.json", "best-*.json")
+_SMALL_GRID = 100
 
 
 def prior_index(certificate: Certificate) -> int:
@@ -29,6 +31,7 @@ def prior_index(certificate: Certificate) -> int:
 class Folder:
     def __init__(self, path: Path, wanted: Setup) -> None:
         self.path, self.ledger, self.setup = path, Ledger(path), wanted
+        self._behind, self._next_summary = False, 0.0
         earlier = Sweep.read(path / SUMMARY).points if (path / SUMMARY).exists() else ()
         self.points = {point.name: self._as_found(point) for point in earlier}
         if not any(path.glob(f"{POINTS}/*.json")) and not any(path.glob("best*.json")):
@@ -57,13 +60,23 @@ class Folder:
     def record(self, points: Iterable[Point]) -> None:
         """Each of `points` is done if its certificate is there, and otherwise is as given."""
         self.points |= {point.name: self._as_found(point) for point in points}
-        sweep = self.sweep
+        self._behind = True
+        if time.monotonic() >= self._next_summary:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Write what is derived from the points. A large grid does so less often, or that would take all its time."""
+        if not self._behind:
+            return
+        began, sweep, self._behind = time.monotonic(), self.sweep, False
         for dataset, best in sweep.bests.items():
             self._copy_best(best, sweep.best_file(dataset))
         self._write(SUMMARY, sweep.to_json())
         self._write(SPREADSHEET, sweep.to_csv())
         for stale in ["best.json"] if sweep.mixed else [f"best-{dataset}.json" for dataset in sweep.bests]:
             (self.path / stale).unlink(missing_ok=True)
+        if len(self.points) > _SMALL_GRID:
+            self._next_summary = began + 20 * (time.monotonic() - began)
 
     def _as_found(self, point: Point) -> Point:
         try:

@@ -17,6 +17,7 @@ from pacbound.settings import Settings
 from pacbound.training import distributed
 from pacbound.training.checkpoints import Checkpoints, digest
 from pacbound.training.isolation import isolated
+from pacbound.training.launch import is_leader
 
 
 def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
@@ -30,7 +31,7 @@ def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
         certified = Certified.of(
             certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)}), bench.prior
         )
-        if distributed.rank() == 0:
+        if is_leader():
             keep(certified)
     return certified
 
@@ -42,7 +43,7 @@ def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
     folder = files.cache_dir() / "unfinished" / digest(task.info.sha256, plain)
     with ExitStack() as stack:
         try:
-            if distributed.rank() == 0:
+            if is_leader():
                 folder.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(filelock.FileLock(folder / "lock", timeout=0))
         except OSError as error:
@@ -52,5 +53,5 @@ def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
         if any(folder.glob("*.pt")):
             log.info("Resuming an interrupted run.")
         yield Checkpoints(folder)
-        if distributed.rank() == 0:
+        if is_leader():
             shutil.rmtree(folder, ignore_errors=True)

@@ -15,7 +15,7 @@ from pacbound.runs.planning import plan
 from pacbound.runs.runner import Job, Runner
 from pacbound.runs.setup import Setup
 from pacbound.settings import Settings
-from pacbound.training import distributed
+from pacbound.training.launch import launched
 
 
 def sweep(
@@ -36,7 +36,7 @@ def sweep(
     `shuffle_pixels`. Points that `out` has already are not run again. `jobs` is how many run at once. `executor` is
     "local", "slurm" (with the sbatch parameters in `slurm`) or a submitit executor of your own.
     """
-    if distributed.launched():
+    if launched():
         raise InputError("torchrun is for one large `compute`. Run a sweep without it, with --jobs or --executor.")
     if type(jobs) is not int or jobs < 1:
         raise InputError(f"--jobs cannot be {jobs!r}: it should be a whole number from 1.")
@@ -60,6 +60,7 @@ def sweep(
                     _report_progress(place, asked, len(points))
             finally:
                 progress.report("Points", len(points), len(points))
+                place.catch_up()
         results = [place.points[point.name] for point in asked]
         if all(point.status == "failed" for point in results):
             raise InputError(f"No point of this grid succeeded. The first failure: {results[0].error}")

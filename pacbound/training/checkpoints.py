@@ -14,6 +14,7 @@ import torch
 
 from pacbound import files
 from pacbound.training import distributed
+from pacbound.training.launch import is_leader
 
 _RELEASE = version("pacbound")
 
@@ -38,12 +39,12 @@ class Checkpoints:
         torch.save(state, buffer)
         if self.folder is None:
             self._memory[key] = buffer.getvalue()
-        elif distributed.rank() == 0:
+        elif is_leader():
             files.write_bytes(self.folder / f"{key}.pt", buffer.getvalue())
 
     def discard(self, key: str) -> None:
         self._memory.pop(key, None)
-        if self.folder and distributed.rank() == 0:
+        if self.folder and is_leader():
             (self.folder / f"{key}.pt").unlink(missing_ok=True)
 
     def _read(self, key: str) -> bytes | None:

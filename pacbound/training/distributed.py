@@ -9,11 +9,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from pacbound.training.launch import launched
+
 T = TypeVar("T")
-
-
-def launched() -> bool:
-    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def join(device: torch.device) -> torch.device:

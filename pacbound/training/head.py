@@ -1,13 +1,14 @@
 """A linear head on fixed features. They are projected once, and then whole-batch methods are quickest."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import cast
 
 import torch
 from torch import Tensor
 
+from pacbound.core import kernels
 from pacbound.core.projectors import KronHead
 from pacbound.training import curvature, lattice, lbfgs, objective
 from pacbound.training.problem import Problem
@@ -35,11 +36,13 @@ class HeadProblem(Problem):
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         return x @ self.projector.matrix(z).T
 
+    @torch.no_grad()
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:
         weights = torch.cat([self.projector.matrix(z.to(self.device)) for z in candidates])
         wrong = torch.zeros(len(candidates), device=self.device)
         for x, labels in self._chunks(torch.tensor(self.labels, device=self.device), len(weights)):
-            wrong += ((x @ weights.T).view(len(x), len(candidates), -1).argmax(dim=2) != labels[:, None]).sum(dim=0)
+            chosen = kernels.linear(x, weights).view(len(x), len(candidates), -1).argmax(dim=2)
+            wrong += (chosen != labels[:, None]).sum(dim=0)
         return (wrong / len(self.x)).tolist()
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
@@ -49,17 +52,24 @@ class HeadProblem(Problem):
         spectrum = spectrum.clamp(min=0)
         decay = 0.3 * max(float(spectrum.sum()), 1e-12) / self.n
         z = self.features.new_zeros(len(spectrum) * self.projector.left.shape[1])
+        # Examples along the last axis: the products and the softmax vectorise over them, not over a few classes.
+        chunks = self._chunks(self.batches.targets, len(self.projector.left))
+        data = [(x.T.contiguous(), targets.movedim(0, -1)[None]) for x, targets in chunks]
         # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
         for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
             whitening = (axes / (0.1 / len(self.projector.left) ** 0.5 * spectrum + decay).sqrt()).float()
-            z, loss = self._minimise(z, whitening, decay, power, math.ceil(iterations * (share or 0.5)))
+            z, loss = self._minimise(
+                partial(_loss, data, power), z, whitening, decay, math.ceil(iterations * (share or 0.5))
+            )
             if share:
                 price = self.price(self.errors([z[: self.dim]])[0], loss)
                 wanted = rate_weight * _RATE * price * self.dim / max(float(z.square().sum()), 1e-12)
                 decay = min(max(wanted, decay / 4), decay * 4)
         return z[: self.dim].cpu(), decay
 
-    def _minimise(self, z: Tensor, whitening: Tensor, decay: float, power: float, steps: int) -> tuple[Tensor, float]:
+    def _minimise(
+        self, loss_of: Callable[[Tensor], tuple[float, Tensor]], z: Tensor, whitening: Tensor, decay: float, steps: int
+    ) -> tuple[Tensor, float]:
         """L-BFGS in whitened coordinates. `z` is padded to a whole matrix, and its padding is held at zero."""
         padding, losses = torch.arange(len(z), device=z.device) >= self.dim, []
 
@@ -70,16 +80,9 @@ class HeadProblem(Problem):
             u = u.detach().requires_grad_()
             z = unwhitened(u)
             weights, penalty = self.projector.matrix(z.masked_fill(padding, 0)), decay / 2 * z.square().sum()
-            held, loss = weights.detach().requires_grad_(), z.new_zeros(())
-            for x, targets in self._chunks(self.batches.targets, len(weights)):
-                # Examples along the last axis: softmax vectorises over them, not over a few classes.
-                logits = (x @ held.T).T[None]
-                part = objective.surrogate(logits, targets.movedim(0, -1)[None], power).sum() / len(self.x)
-                part.backward()
-                loss += part.detach()
-            assert held.grad is not None
-            losses.append(float(loss))
-            (gradient,) = torch.autograd.grad((weights * held.grad).sum() + penalty, u)
+            loss, slope = loss_of(weights.detach())
+            losses.append(loss)
+            (gradient,) = torch.autograd.grad((weights * slope).sum() + penalty, u)
             return losses[-1] + float(penalty.detach()), gradient
 
         start = torch.linalg.solve(whitening, z.view(len(whitening), -1)).flatten()
@@ -103,3 +106,16 @@ class HeadProblem(Problem):
         logits = self.logits(z, x)
         weights = 1 - self.power * objective.surrogate(logits, targets, self.power)
         return ((1 - logits.softmax(dim=1).square().sum(dim=1)) * weights).clamp(min=0)
+
+
+@torch.no_grad()
+def _loss(data: list[tuple[Tensor, Tensor]], power: float, weights: Tensor) -> tuple[float, Tensor]:
+    """The mean loss over chunks of (features, examples), and its gradient. Autograd's own products are slower."""
+    loss, gradient, count = weights.new_zeros(()), torch.zeros_like(weights), sum(x.shape[1] for x, _ in data)
+    for x, targets in data:
+        logits = kernels.linear(weights, x.T).requires_grad_()
+        with torch.enable_grad():
+            part = objective.surrogate(logits[None], targets, power).sum() / count
+        loss += part
+        gradient += kernels.linear(x, torch.autograd.grad(part, logits)[0]).T
+    return float(loss), gradient

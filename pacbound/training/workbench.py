@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.core import evaluation
+from pacbound.core import evaluation, kernels
 from pacbound.core.message import MODELS, Spec
 from pacbound.core.projectors import KronHead
 from pacbound.core.seeds import Stream
@@ -14,7 +14,7 @@ from pacbound.data.task import Examples, Task
 from pacbound.models import filters
 from pacbound.models.classifier import Features
 from pacbound.models.network import Head, Prior
-from pacbound.models.subspace import Subspace, build_network
+from pacbound.models.subspace import Capacity, Subspace, build_network, capacity
 from pacbound.settings import Settings
 from pacbound.training.checkpoints import Checkpoints, digest
 from pacbound.training.head import HeadProblem
@@ -37,6 +37,7 @@ class Workbench:
     # A teacher's probabilities for those examples, mixed with their labels.
     soft_targets: Tensor | None = None
     _latest: Problem | None = field(default=None, init=False)
+    _capacities: dict[str, Capacity] = field(default_factory=dict, init=False)
 
     def pilot(self, size: int) -> "Workbench":
         """A bench for cheap comparisons, on a random part of the examples."""
@@ -46,6 +47,18 @@ class Workbench:
         soft_targets = None if self.soft_targets is None else self.soft_targets[rows]
         examples = self.examples.part(rows)
         return replace(self, features=Features(self.features.device), examples=examples, soft_targets=soft_targets)
+
+    def keeping_a_good_last_layer(self, error: float) -> "Workbench":
+        """A prior that errs so little was made for these classes, so tuning starts from its own last layer."""
+        if error >= self.task.info.majority_error / 2 or not self.prior.options["tune"]:
+            return self
+        return replace(self, prior=replace(self.prior, options=self.prior.options | {"kept": 1}))
+
+    def capacity(self, settings: Settings) -> Capacity:
+        spec = self.spec(settings.but(dim=1))
+        if (key := repr(spec)) not in self._capacities:
+            self._capacities[key] = capacity(spec, build_network(spec, self.task.info, self.prior))
+        return self._capacities[key]
 
     def spec(self, settings: Settings) -> Spec:
         """The header for settings in which the model and the dimension have been chosen."""
@@ -87,7 +100,8 @@ class Workbench:
                 labels, targets = labels[rows], targets[rows]
             else:
                 rows = None
-            x = evaluation.run(lambda batch: head.features(batch) @ projector.right, x, device, "Projecting", rows)
+            right = projector.right.T
+            x = evaluation.run(lambda batch: kernels.linear(head.features(batch), right), x, device, "Projecting", rows)
             kind = HeadProblem
         self._latest = kind(
             subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key

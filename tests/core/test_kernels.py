@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from pacbound.core.kernels import with_fast_linears, with_fast_pooling
+from pacbound.core.kernels import linear, with_fast_linears, with_fast_pooling
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 8, 6), (2, 3, 7, 6), (3, 4, 4)])
@@ -22,3 +22,5 @@ def test_a_fast_linear_layer_keeps_float32_accuracy():
     layer, x = nn.Linear(256, 256), torch.randn(128, 256, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         torch.testing.assert_close(with_fast_linears(copy.deepcopy(layer))(x), layer(x), rtol=0, atol=1e-5)
+        for weight in (layer.weight.T, layer.weight[::2]):
+            torch.testing.assert_close(linear(x, weight), x @ weight.T, rtol=0, atol=1e-5)
