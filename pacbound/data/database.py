@@ -50,7 +50,7 @@ class Cells:
 
     def __init__(self, name: str, table: Any, layout: Layout | None = None) -> None:
         """`table` is the path of a text file, with its layout, or of a Parquet file; or a data frame."""
-        self.name = name
+        self.name, self._is_text = name, layout is not None
         self._way_out = "Check that it is whole, and has columns of numbers or text."
         if layout:
             self._way_out = "It must be UTF-8, with one kind of line ending and the same number of cells in every row."
@@ -87,7 +87,7 @@ class Cells:
         columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(layout.width))
         return f"""read_csv({path}, auto_detect = false, hive_partitioning = false, columns = {{{columns}}},
             delim = {quoted(layout.delimiter)}, quote = '"', escape = '"', skip = {layout.titles},
-            header = {layout.header is not None})"""
+            header = {layout.header is not None}, store_rejects = true)"""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -98,6 +98,16 @@ class Cells:
             lines = re.split("Possible|LINE 1:", str(error))[0].strip().splitlines()[:4]
             cause = "; ".join(line[:200] for line in lines if line.strip())
             raise InputError(f"Cannot read {self.name} as a table ({cause}). {self._way_out}") from error
+
+    @contextmanager
+    def _scanning(self) -> Iterator[None]:
+        """DuckDB sets malformed lines aside, since it takes a line of spaces for one. Any other is an error."""
+        blank = r"error_type = 'MISSING COLUMNS' AND regexp_full_match(csv_line, '\s+')"
+        query = f"FROM reject_errors SELECT line, error_message WHERE ({blank}) IS NOT true ORDER BY line LIMIT 1"
+        with self._explained():
+            yield
+            if self._is_text and (found := self._database.execute(query).fetchone()):
+                raise InputError(f"Cannot read line {found[0]:,} of {self.name} ({found[1][:200]}). {self._way_out}")
 
     def text(self, at: int) -> str:
         return f"c{at}::VARCHAR"
@@ -115,7 +125,7 @@ class Cells:
         return f"[{parse}(cell) FOR cell IN [{', '.join(map(self.text, columns))}]::VARCHAR[]]"
 
     def stream(self, expressions: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
-        with self._explained():
+        with self._scanning():
             result = self._database.execute(f"SELECT {', '.join(expressions)} FROM cells")
             while batch := result.fetchmany(max(1, BATCH_CELLS // len(self.names))):
                 yield batch
@@ -123,7 +133,7 @@ class Cells:
     def sample(self, rows: Sequence[int]) -> list[tuple[str, float, float]]:
         """Every cell of these rows, in the table's order: as a category, and as a number with a point or a comma."""
         width = len(self.names)
-        with self._explained():
+        with self._scanning():
             return self._database.execute(
                 f"""WITH picked AS MATERIALIZED (
                     SELECT position, [{", ".join(map(self.text, range(width)))}] AS texts

@@ -75,7 +75,7 @@ def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints
 
 
 def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
-    head, points = isinstance(problem, HeadProblem), [] if settings.quantizer == "lattice" else [trained.z]
+    head, points = isinstance(problem, HeadProblem), [trained.z]
     # For a head, rounding first costs a moment and is much the better start.
     if settings.quantizer == "lattice" or (settings.quantizer == "kmeans" and head):
         rounded = train_quantized(problem, trained, settings.but(quantizer="lattice", levels=None), checkpoints)

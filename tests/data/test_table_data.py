@@ -203,7 +203,7 @@ def test_test_labels_that_match_no_class(write, caplog):
         (csv([HEADER, *ROWS[:120]]), {}, "Only one class, 'no'"),
         (csv([HEADER, *with_cell(8, 3, "")]), {}, "no label at row 9"),
         (csv([HEADER, *with_cell(8, 1, "inf")]), {}, "infinite value in column 'income' at row 9"),
-        (csv([HEADER, *with_cell(150, 1, "1,2")]), {}, "Line: 152"),
+        (csv([HEADER, *with_cell(150, 1, "1,2")]), {}, "line 152"),
         (csv([HEADER, *with_cell(150, 1, '"1')]), {}, "Cannot read"),
         (csv([HEADER, *ROWS]).encode("latin-1"), {}, "not UTF-8"),
         (csv([HEADER, *ROWS], " "), {}, "only one column"),
@@ -220,3 +220,13 @@ def test_refusals(write, content, options, message):
 def test_a_table_of_categories_alone(write):
     task = load(write(csv([row[2], row[2], row[3]] for row in ROWS)), label="last", duplicates="keep")
     assert task.train.x.shape == (170, 6) and task.info.preparation["numeric"] == 0
+
+
+def test_a_line_of_spaces_is_empty(write, plain):
+    assert load(write(csv([HEADER, *ROWS[:150], ["  "], *ROWS[150:], [" "]]))).info == plain.info
+
+
+def test_a_bad_byte_far_down_an_unused_column_never_drops_its_row(write):
+    rows = [[f"note {at} " + "x" * 6000, *row] for at, row in enumerate(ROWS)]
+    with pytest.raises(InputError, match="Cannot read"):
+        load(write(csv([["note", *HEADER], *rows]).encode().replace(b"note 198", b"\xff")))
