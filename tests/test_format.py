@@ -7,12 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from torch import nn
 
 import pacbound
 from pacbound.core.seeds import Stream
+from pacbound.models import hub
 from pacbound.models.initial import initialise
+from pacbound.models.ordinary import for_prior_split
+from pacbound.models.user import probe
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BRIEF = {"effort": "quick", "epochs": 8, "quant_epochs": 4, "dim": 90}
@@ -35,6 +39,24 @@ def table(folder):
     )
     (folder / "table.csv").write_text("\n".join(["id,size,kind,age,label", *rows]))
     return folder / "table.csv"
+
+
+def visits(folder):
+    lines = table(folder).read_text().replace("id,", "patient,").splitlines()
+    (folder / "table.csv").write_text("\n".join([*lines, *lines[1:50]]))
+    return folder / "table.csv"
+
+
+def deployed():
+    """It has an output for a third class, which the data lacks."""
+    network = nn.Linear(5, 3)
+    network.load_state_dict({"weight": torch.eye(3, 5), "bias": torch.tensor([0.0, 0.0, -40.0])})
+    return network
+
+
+def numbered(folder):
+    x, y = floats(folder)
+    return x, (y == "right").astype(int)
 
 
 def pixels(folder=None):
@@ -67,12 +89,21 @@ KINDS = {
     "transformer": {"model": "transformer"},
     "conv-filters": {"model": "cnn", "projector": "conv-filters", "epsilon": 2.0, "dim": 300},
     "table": {"model": "additive", "dataset": table, "label": "label", "dim": 12},
+    "groups": {
+        "model": "linear",
+        "dataset": visits,
+        "group": "patient",
+        "duplicates": "drop",
+        "classes": "no,yes",
+        "dim": 6,
+    },
     "floats": {"model": "linear", "dataset": floats, "dim": 6},
     "photos": {"model": "linear", "dataset": photos, "dim": 20},
     "controls": {"model": "linear", "train_size": 700, "shuffle_pixels": True, "shuffle_labels": True},
     "user": {"model": small},
     "transfer": {"model": pretrained, "pretrained_on": "nothing"},
     "transfer-norm": {"model": pretrained, "pretrained_on": "nothing", "tune": "norm"},
+    "deployed": {"model": deployed, "dataset": numbered, "pretrained_on": "nothing", "tune": "none"},
     "split": {"model": small, "prior_fraction": 0.5, "dim": 9},
     "bottleneck": {"model": small, "prior_fraction": 0.5, "bottleneck": (8, 2)},
 }
@@ -89,6 +120,16 @@ def test_a_stored_certificate_verifies(kind, tmp_path):
     assert verdict, verdict.problems
     # Only a classifier that has learned something shows that it was rebuilt rightly.
     assert verdict.certificate.train_error < 0.9 * verdict.certificate.dataset.majority_error or kind == "controls"
+
+
+def test_what_is_too_large_for_a_fixture_is_pinned_by_its_outputs():
+    """The network of a prior split, and a hub model's preprocessing."""
+    data = pacbound.Certificate.read(FIXTURES / "scattering-colour.json").dataset
+    x = probe(data)
+    with torch.no_grad():
+        assert for_prior_split("cnn", data, 0).eval()(x)[0].tolist() == pytest.approx([-6.53538, -5.05667], rel=1e-4)
+    prepared = hub._Preprocess(14, 0.875, [0.5, 0.4, 0.3], [0.2] * 3, "bicubic")(x)
+    assert prepared[0, :, 3, 11].tolist() == pytest.approx([-0.742827, 2.72325, 3.0384], rel=1e-4)
 
 
 if __name__ == "__main__":
