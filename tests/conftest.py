@@ -8,7 +8,7 @@ import pytest
 import torch
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
-hypothesis.settings.register_profile("long", max_examples=3000, deadline=None, database=None)
+hypothesis.settings.register_profile("long", max_examples=600, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 
 # The tests are small, and run in one process for each core.

@@ -236,9 +236,11 @@ def test_a_damaged_idx_file_loads_or_is_refused(folder, raw):
 
 
 PIXELS = np.arange(3072, dtype=np.uint8).reshape(1, -1)
+BATCH = pickle.dumps({"data": PIXELS, "labels": [3]}, protocol=3)
 
 
-@given(raw=damaged(pickle.dumps({"data": PIXELS, "labels": [3]}, protocol=3)))
+@example(raw=BATCH[:10] + b"\xff" + BATCH[11:])
+@given(raw=damaged(BATCH))
 def test_a_damaged_cifar_batch_loads_or_is_refused(folder, raw):
     (folder / "batch").write_bytes(raw)
     with capped():

@@ -2,8 +2,10 @@
 
 import codecs
 import gzip
+import io
 import math
 import pickle
+import pickletools
 import struct
 import zipfile
 from pathlib import Path
@@ -63,9 +65,13 @@ class _CifarUnpickler(pickle.Unpickler):
 
 
 def read_cifar_pickle(path: Path, key: str) -> tuple[np.ndarray, np.ndarray]:
-    with reading(path, "a CIFAR batch"), path.open("rb") as file:
+    with reading(path, "a CIFAR batch"):
         _check_builtin_size(path.stat().st_size, path)
-        loaded = _CifarUnpickler(file, encoding="bytes").load()
+        raw = path.read_bytes()
+        # The unpickler allocates whatever a length or an index in the file asks for. This pass checks them first.
+        if any(code.name.endswith("PUT") and int(index or 0) > len(raw) for code, index, _ in pickletools.genops(raw)):
+            raise ValueError("it refers to more objects than it holds")
+        loaded = _CifarUnpickler(io.BytesIO(raw), encoding="bytes").load()
         batch = {name.decode() if isinstance(name, bytes) else name: value for name, value in loaded.items()}
         _, shape, _, fortran, pixels = batch["data"].state
         x = np.frombuffer(pixels, np.uint8).reshape(shape, order="F" if fortran else "C")

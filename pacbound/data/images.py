@@ -1,5 +1,6 @@
 """Images of any size and mode, decoded to 8-bit pixels of one size."""
 
+import io
 import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +10,7 @@ from statistics import median_low
 from typing import IO, Annotated, TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 from pydantic import Field
 
 from pacbound import progress
@@ -105,12 +106,15 @@ class Images(Source):
         try:
             if isinstance(stored, Image.Image):
                 return _upright(stored)
-            with Image.open(stored, formats=FORMATS) as image:
+            # Read from a file, a damaged length would be allocated in full.
+            file = io.BytesIO(stored.read_bytes()) if isinstance(stored, Path) else stored
+            with Image.open(file, formats=FORMATS) as image:
                 image.draft(None, (_GAP * side, _GAP * side))
                 return _upright(image)
         # Pillow's decoders raise errors of many types on a damaged file.
         except Exception as error:
-            raise InputError(f"Cannot read {self.place(row)} ({error}). Repair it or remove it.") from error
+            cause = "it is not an image in a known format" if isinstance(error, UnidentifiedImageError) else error
+            raise InputError(f"Cannot read {self.place(row)} ({cause}). Repair it or remove it.") from error
 
 
 def _upright(image: Image.Image) -> Image.Image:

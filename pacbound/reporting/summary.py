@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, computed_field
+from pydantic import Field, computed_field, model_validator
 
 from pacbound.core.certificate import Certificate
 from pacbound.core.records import Count, Document, Fraction, Record
@@ -61,6 +61,12 @@ class Point(Record):
     seconds: float | None = None
     # Relative to the folder.
     certificate: str | None = None
+
+    @model_validator(mode="after")
+    def _has_its_figures(self) -> Self:
+        if self.status == "done" and None in (self.bound, self.dim, self.levels):
+            raise ValueError("a point that is done has a bound, a dim and levels")
+        return self
 
     @property
     def path(self) -> str:
