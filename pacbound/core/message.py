@@ -32,6 +32,8 @@ PROJECTORS: dict[str, tuple[str, ...]] = {
     "conv-filters": ("k", "p"),
     "identity": (),
 }
+# A declared model's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer.
+TUNES = ("head", "all", "norm")
 STEPS_PER_OCTAVE = 8
 _DIM_ORDER = 7
 

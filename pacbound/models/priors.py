@@ -10,12 +10,12 @@ from torch import nn
 
 from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
-from pacbound.core.message import MODELS, Spec
+from pacbound.core.message import MODELS, TUNES, Spec
 from pacbound.errors import InputError
 from pacbound.models import audit, hub, images, ordinary, pinning, tracing, user
 from pacbound.models.initial import initialise
 from pacbound.models.network import Network, Prior
-from pacbound.models.tuning import TUNES, Backbone, last_linear, tuned
+from pacbound.models.tuning import Backbone, last_linear, tuned
 from pacbound.models.weights import Weights, load_into, weights_sha256
 from pacbound.progress import log
 

@@ -9,14 +9,12 @@ from torch.nn import functional
 
 from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo
-from pacbound.core.message import Spec
+from pacbound.core.message import TUNES, Spec
 from pacbound.models import user
 from pacbound.models.communication import makes_hard_choices
 from pacbound.models.hooks import watching, with_weights
 from pacbound.models.network import Head, Network
 
-# The message's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer, not a new one.
-TUNES = ("head", "all", "norm")
 # Trained weights should move by much less than their own size.
 _GAIN = 0.1
 

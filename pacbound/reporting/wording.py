@@ -2,10 +2,12 @@
 
 import html
 import math
+from collections.abc import Iterator
 from decimal import Decimal
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.core.certificate import Certificate
+from pacbound.core.message import MODELS, TUNES
 from pacbound.settings import flag
 
 
@@ -59,7 +61,7 @@ def remarks(certificate: Certificate) -> list[str]:
 
 def facts(certificate: Certificate) -> list[tuple[str, str]]:
     c, parts = certificate, certificate.message.breakdown
-    options = ", ".join(f"{name}={value}" for name, value in c.model_options.items())
+    options = ", ".join(_model_options(c))
     rows = [
         ("Bound", f"{percent_up(c.bound)} ({c.setting})"),
         ("Train error", f"{c.train_error:.2%} ({c.train_errors:,} of {c.n:,})"),
@@ -72,6 +74,16 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     if (lemma := lemma_one(c)) is not None:
         rows.append(("Lemma 1", f"{percent_up(lemma)} (for comparison only)"))
     return rows
+
+
+def _model_options(certificate: Certificate) -> Iterator[str]:
+    options = dict(certificate.model_options)
+    tune, kept, resolution = (options.pop(name, 0) for name in MODELS["declared"])
+    if certificate.setting != "scratch" and "tune" in certificate.model_options and certificate.projector != "identity":
+        yield f"tune {dict(enumerate(TUNES)).get(tune, tune)}" + " from its own last layer" * bool(kept)
+    if resolution:
+        yield f"{resolution} pixels"
+    yield from (f"{name}={value}" for name, value in options.items())
 
 
 def as_html(certificate: Certificate) -> str:
