@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 from pydantic import PrivateAttr
 
 from pacbound import verifier
@@ -17,6 +16,7 @@ from pacbound.errors import InputError
 from pacbound.files import StrPath, as_path
 from pacbound.models.classifier import Classifier, rebuild
 from pacbound.models.network import Prior
+from pacbound.models.user import users_code
 from pacbound.models.weights import Weights, stored_name, write_weights
 
 # What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
@@ -47,7 +47,7 @@ class Certified(Certificate):
         # A built-in stem is shared by the whole process, and the caller may change this one.
         if decoded.spec.model != "declared":
             certified._classifier = copy.deepcopy(certified._classifier)
-        if problem := verifier.other_classifier(certificate, certified._classifier.cpu(), torch.device("cpu")):
+        if problem := verifier.other_classifier(certificate, certified._classifier.cpu()):
             raise InputError(problem)
         return certified
 
@@ -63,7 +63,8 @@ class Certified(Certificate):
     def predict(self, data: Any, device: str = "cpu") -> Prediction:
         """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were."""
         inputs, where = prepare_inputs(self.dataset, data), evaluation.choose_device(device)
-        chosen = evaluation.predict(self._classifier.to(where), inputs.x, where).classes
+        with users_code("Running the model"):
+            chosen = evaluation.predict(self._classifier.to(where), inputs.x, where).classes
         self._classifier.cpu()
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {inputs.names[chosen.argmin()]}.")

@@ -25,13 +25,18 @@ def with_config(config: StrPath | None, options: dict[str, Any]) -> dict[str, An
     if "quantizer" in options or "step" in options:
         stored.pop("levels" if options.get("quantizer", "lattice") == "lattice" else "step", None)
         stored.pop("quantizer", None)
-    if options.get("model", stored.get("model")) != stored.get("model"):
+    model = options.get("model", stored.get("model"))
+    if not (isinstance(model, str | list | None) and model == stored.get("model")):
         stored.pop("model_options", None)
     return stored | options
 
 
 def _read(config: StrPath) -> dict[str, Any]:
-    source = resources.files("pacbound.configs") / f"{config}.toml" if config in presets() else as_path(config)
+    source = (
+        resources.files("pacbound.configs") / f"{config}.toml"
+        if isinstance(config, str) and config in presets()
+        else as_path(config)
+    )
     if not source.is_file():
         raise InputError(f"{config} is neither a TOML file nor a preset. The presets are: {', '.join(presets())}.")
     try:

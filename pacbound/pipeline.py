@@ -1,10 +1,12 @@
 """Algorithm 9 of Lotfi et al. (2022): train in a subspace, quantize, encode, and certify what decodes."""
 
 import time
+from contextlib import nullcontext
 
 from pacbound import search
 from pacbound.core.certificate import Certificate
 from pacbound.core.message import NOTHING, Spec, encode
+from pacbound.models.user import users_code
 from pacbound.settings import Settings
 from pacbound.training import cells
 from pacbound.training.coordinates import train_in_subspace
@@ -16,14 +18,19 @@ from pacbound.verifier import certify
 def compute(bench: Workbench, settings: Settings) -> Certificate:
     """The tighter of a trained message and, where the prior is a classifier already, the prior unchanged."""
     began = time.perf_counter()
+    with users_code("Running the model") if bench.prior.build else nullcontext():
+        best = min(_candidates(bench, settings), key=lambda certificate: certificate.bound)
+    return best.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
+
+
+def _candidates(bench: Workbench, settings: Settings) -> list[Certificate]:
     candidates = [_certified(_unchanged(bench), bench, settings)] if bench.prior.complete else []
     if settings.bottleneck:
         candidates.append(_certified(cells.table_message(bench, settings), bench, settings))
     elif bench.prior.trainable:
         bench = bench.keeping_a_good_last_layer(candidates[0].train_error) if candidates else bench
         candidates.append(_trained(bench, search.complete(bench, settings)))
-    best = min(candidates, key=lambda certificate: certificate.bound)
-    return best.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
+    return candidates
 
 
 def _trained(bench: Workbench, settings: Settings) -> Certificate:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from pacbound.core import evaluation
 from pacbound.core.certificate import DatasetInfo
+from pacbound.data.images import MAX_FITTED_SIDE
 from pacbound.data.loading import load_task
 from pacbound.data.task import Task
 from pacbound.errors import InputError
@@ -78,7 +79,14 @@ def open_task(settings: Settings) -> Task:
     check_settings(settings)
     if hub.is_hub(settings.model):
         return load_task(settings, text=hub.reads_text(settings.model), image_side=hub.IMAGE_SIDE, rescale=False)
-    return load_task(settings, rescale=not is_transfer(settings))
+    task = load_task(settings, rescale=not is_transfer(settings))
+    shrunk = task.info.kind == "images" and max(task.info.input_shape) >= MAX_FITTED_SIDE
+    if is_transfer(settings) and settings.tune == "none" and (task.info.kind == "table" or shrunk):
+        raise InputError(
+            f"--tune none certifies a model as it is deployed, but {task.info.name} would be scaled or resized first. "
+            "Give the model's own inputs as arrays, or in an .npz file."
+        )
+    return task
 
 
 def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> Workbench:

@@ -18,6 +18,7 @@ def reopen_prior(
     """`folder` holds the certificate, and the weights that were saved with it."""
     info = certificate.prior
     _check_preparation(certificate)
+    priors.check_name(model)
     if info is None:
         if model not in (None, certificate.model) or prior_weights:
             raise InputError(
@@ -29,6 +30,8 @@ def reopen_prior(
             f"This certificate is for the model {certificate.model}. Nothing that a certificate names is run or "
             "fetched, so name the model yourself with --model."
         )
+    if prior_weights and (info.weights_sha256 is None or hub.is_hub(model)):
+        raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
     model = certificate.model if model is None else model
     if hub.is_hub(model):
         prior = priors.from_hub(

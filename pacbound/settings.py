@@ -57,7 +57,7 @@ class Options(BaseModel):
 
 # These mean the same in every command.
 DataDir = Annotated[Path | None, Field(description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")]
-Device = Annotated[str, Field(description="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[str, BeforeValidator(str), Field(description="auto, cpu, cuda or cuda:N.")]
 Epsilon = Annotated[float, Field(ge=0.01, le=10)]
 Eta = Annotated[float, Field(ge=1e-9, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]

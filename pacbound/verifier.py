@@ -56,7 +56,7 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
         test_error=float(features.predict(classifier, test.x).wrong(test.y).mean()) if test else None,
         dataset=task.info,
         prior=prior.info,
-        probe_logits=pinning.probe_logits(classifier, task.info, features.device) if prior.info else None,
+        probe_outputs=pinning.probe_outputs(classifier, task.info) if prior.info else None,
         environment=environment.describe(features.device) | prior.provenance,
         seconds=0,
     )
@@ -75,9 +75,10 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
         classifier = _classifier(decoded, task, prior, device)
     except InputError as error:
         return Verdict(certificate, (f"The message gives no classifier. {error}",))
-    if problem := other_classifier(certificate, classifier, device):
+    if problem := other_classifier(certificate, classifier):
         return Verdict(certificate, (problem,))
-    wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
+    with users_code("Running the model"):
+        wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
     return _judge(certificate.model_copy(update={"dataset": task.info}), message, decoded, wrong, task, prior)
 
 
@@ -102,7 +103,7 @@ def other_prior(certificate: Certificate, prior: Prior) -> str | None:
     if claimed.weights_sha256 != found.weights_sha256:
         return "These are not the certified prior's weights: they have another fingerprint."
     if claimed.model_sha256 != found.model_sha256:
-        return "This is not the certified model: its weights have other shapes."
+        return "This is not the certified model: its weights have other shapes, or are defined in another order."
     # Whether a leak check ran is the author's word, and means something only for pretrained weights.
     if claimed.model_copy(update={"leak_check": None} if found.pretrained_on else {}) != found.model_copy(
         update={"leak_check": None}
@@ -111,10 +112,8 @@ def other_prior(certificate: Certificate, prior: Prior) -> str | None:
     return None
 
 
-def other_classifier(certificate: Certificate, classifier: Classifier, device: torch.device) -> str | None:
-    if certificate.prior and not pinning.computes_the_same(
-        certificate.probe_logits, classifier, certificate.dataset, device
-    ):
+def other_classifier(certificate: Certificate, classifier: Classifier) -> str | None:
+    if certificate.prior and not pinning.computes_the_same(certificate.probe_outputs, classifier, certificate.dataset):
         return "This is not the certified model: with the same message, it computes something else."
     return None
 

@@ -215,10 +215,22 @@ def leaky(slope):
     return nn.Sequential(nn.Flatten(), nn.Linear(144, 4), nn.LeakyReLU(slope), nn.Linear(4, 2))
 
 
-@pytest.mark.parametrize("make, one, other", [(Columns, 0, 8), (leaky, 0.01, 0.9)])
+class Recurrent(nn.Module):
+    def __init__(self, part):
+        super().__init__()
+        self.part, self.lstm = part, nn.LSTM(12, 2, batch_first=True)
+
+    def forward(self, x):
+        return self.lstm(x[:, 0])[1][self.part][-1]
+
+
+@pytest.mark.parametrize(
+    "make, one, other", [(Columns, 0, 8), (leaky, 0.01, 0.9), (leaky, *np.float32([0.1, 0.2])), (Recurrent, 0, 1)]
+)
 def test_models_that_compute_different_things_are_different_priors(make, one, other):
     data = load_task(DataOptions.of(dataset=noise(40))).info
-    assert priors.from_scratch(make(one), data).architecture != priors.from_scratch(make(other), data).architecture
+    first, again, second = (priors.from_scratch(make(value), data).architecture for value in (one, one, other))
+    assert first == again != second
 
 
 class Written(nn.Module):
@@ -252,7 +264,7 @@ def test_a_model_of_the_same_shapes_that_computes_something_else_is_not_the_cert
 
 def test_a_model_that_is_only_written_differently_verifies(bars, written):
     assert pacbound.verify(written, bars(100), model=Written(nn.ReLU()))
-    unpinned = pacbound.Certificate.read(written).model_copy(update={"probe_logits": None})
+    unpinned = pacbound.Certificate.read(written).model_copy(update={"probe_outputs": None})
     assert not pacbound.verify(unpinned, bars(100), model=Written(nn.ReLU()))
 
 
@@ -298,3 +310,30 @@ def test_pixels_are_not_given_to_a_classifier_of_floats():
     x, y = noise(100)
     with pytest.raises(InputError, match="8-bit pixels"):
         pacbound.compute("linear", (x / 255, y), **BRIEF).predict(x)
+
+
+class Tokens(nn.Module):
+    def __init__(self, fold):
+        super().__init__()
+        self.fold, self.table = fold, nn.EmbeddingBag(10, 2)
+
+    def forward(self, x):
+        return self.table(self.fold(x).long())
+
+
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+def test_the_made_up_inputs_reach_large_values_and_may_be_refused(tmp_path, dtype):
+    x = np.random.default_rng(0).integers(20, size=(200, 6)).astype(dtype)
+    # As floats, some of the made-up inputs are negative, which this model cannot take.
+    model, options = Tokens(lambda x: x.clamp(max=9)), {"pretrained_on": "nothing", "tune": "none"}
+    certified = pacbound.compute(model, (x, np.arange(200) % 2), out=tmp_path / "r.json", **options)
+    assert (None in certified.probe_outputs) == (dtype == "float32")
+    assert pacbound.load(tmp_path / "r.json", model=model).bound == certified.bound
+    with pytest.raises(InputError, match="computes something else"):
+        pacbound.load(tmp_path / "r.json", model=Tokens(lambda x: x % 10))
+
+
+def test_a_deployed_model_is_not_certified_on_inputs_that_were_scaled_for_it():
+    frame = pd.DataFrame({"a": np.arange(100) / 7, "b": np.arange(100) % 9, "label": np.arange(100) % 2})
+    with pytest.raises(InputError, match="would be scaled or resized"):
+        pacbound.compute(nn.Linear(2, 2), frame, pretrained_on="nothing", tune="none")

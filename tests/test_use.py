@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
+from PIL import Image
 from sklearn.base import clone
 from torch import nn
 
@@ -92,3 +93,34 @@ def test_the_estimator_clones_pickles_and_predicts_its_own_labels(table, form):
     restored = pickle.loads(pickle.dumps(estimator))
     assert set(restored.predict(x)) == set(y)
     assert 1 - restored.score(x, y) < estimator.bound_ < 0.4
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y: pacbound.compute(x, y),
+        lambda x, y: pacbound.compute("linear", (x, y), config={"dim": 3}),
+        lambda x, y: pacbound.compute("linear", (x, y), out=True),
+        lambda x, y: pacbound.verify((x, y), "report.json"),
+        lambda x, y: pacbound.load(None),
+    ],
+)
+def test_arguments_in_the_wrong_place_are_refused(bars, call):
+    with pytest.raises(pacbound.InputError):
+        call(*bars(20))
+
+
+def test_a_dataset_that_reuses_one_image_gives_each_frame(bars):
+    x, y = bars(200)
+    certified, image = pacbound.compute("linear", (x, y), effort="quick"), Image.new("L", (12, 12))
+
+    class Frames:
+        def __len__(self):
+            return 20
+
+        def __getitem__(self, index):
+            image.frombytes(x[index].tobytes())
+            return image, y[index]
+
+    expected = certified.predict(x[:20]).classes.tolist()
+    assert len(set(expected)) == 3 and certified.predict(Frames(), torch.device("cpu")).classes.tolist() == expected

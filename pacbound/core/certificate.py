@@ -16,7 +16,7 @@ MAX_CLASSES = 100_000
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent"]
-ProbeLogits = tuple[tuple[float | None, ...], ...]
+ProbeOutputs = tuple[tuple[float, ...] | None, ...]
 
 
 def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -108,8 +108,8 @@ class Certificate(Document):
     dataset: DatasetInfo
     setting: Setting
     prior: PriorInfo | None = None
-    probe_logits: ProbeLogits | None = Field(
-        default=None, description="For a declared model: the classifier's first logits on made-up inputs."
+    probe_outputs: ProbeOutputs | None = Field(
+        default=None, description="For a declared model: the classifier's first outputs on made-up inputs."
     )
     assumptions: tuple[str, ...]
     other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]

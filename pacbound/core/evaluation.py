@@ -21,7 +21,8 @@ NEAR_TIE = 1e-4
 _cautious: ContextVar[bool] = ContextVar("cautious", default=False)
 
 
-def choose_device(name: str) -> torch.device:
+def choose_device(wanted: str | torch.device) -> torch.device:
+    name = str(wanted)
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")

@@ -93,11 +93,16 @@ class Images(Source):
         def decode(part: list[tuple[int, Stored]]) -> list[T]:
             return [use(self._decode(row, stored, side)) for row, stored in part]
 
+        def fetched(row: int) -> Stored:
+            # A source may hand out one object again and again, as for the frames of a file.
+            stored = self._image(row)
+            return self._decode(row, stored, side) if isinstance(stored, Image.Image) else stored
+
         threads = min(_THREADS, os.cpu_count() or 1)
         # Pillow warns of large images and odd metadata, and neither matters here.
         with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings(action="ignore"):
             for start in range(0, len(rows), threads * _AT_ONCE):
-                items = [(row, self._image(row)) for row in rows[start : start + threads * _AT_ONCE].tolist()]
+                items = [(row, fetched(row)) for row in rows[start : start + threads * _AT_ONCE].tolist()]
                 for part in pool.map(decode, (items[at : at + _AT_ONCE] for at in range(0, len(items), _AT_ONCE))):
                     yield from part
 

@@ -88,7 +88,9 @@ class Table(Source):
         labels, groups = self._read_keys()
         self._size = len(labels)
         if not self._size:
-            raise InputError(f"{self.name} has no rows.")
+            raise InputError(
+                f"{self.name} has no rows." + " If it has, look for a stray quote above them." * bool(layout)
+            )
         if request.labelled:
             self.labels = as_labels(labels if y is None else as_array(y, "y"), self)
         if self._group:

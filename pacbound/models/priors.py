@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import reprlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -33,7 +34,7 @@ def is_built_in(model: Any) -> bool:
 def check_name(model: Any) -> None:
     if not (model is None or is_built_in(model) or callable(model) or (isinstance(model, str) and ":" in model)):
         raise InputError(
-            f"There is no model {model!r}. Choose one of {', '.join(BUILT_IN)}, "
+            f"There is no model {reprlib.repr(model)}. Choose one of {', '.join(BUILT_IN)}, "
             "or name your own as file.py:name or package.module:name."
         )
 

@@ -1,6 +1,7 @@
 """What a user's network does in a forward pass. No certificate holds any of this, so it may change freely."""
 
 import hashlib
+import numbers
 from types import EllipsisType
 from typing import Any
 
@@ -8,44 +9,38 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_flatten, tree_leaves
 
-_PLAIN = int | float | str | slice | EllipsisType
-# The attributes that shape what one of torch's layers computes. They are listed, since each release adds others.
-_SETTINGS = (
-    *("kernel_size", "stride", "padding", "padding_mode", "dilation", "groups", "ceil_mode", "count_include_pad"),
-    *("output_size", "output_padding", "size", "scale_factor", "mode", "dim", "start_dim", "end_dim", "eps"),
-    *("negative_slope", "alpha", "beta", "threshold", "value", "min_val", "max_val", "lambd", "approximate"),
-    *("num_groups", "num_heads", "batch_first", "bidirectional", "norm_first", "activation"),
-)
+_SHOWN = numbers.Number | np.generic | str | slice | EllipsisType | torch.dtype | None
 
 
 class Trace(TorchFunctionMode):
-    """Records what a forward pass does between torch's own layers, and the tensors that come from elsewhere."""
+    """Records each operation of a forward pass with its operands, and the tensors that come from elsewhere."""
 
     def __init__(self, known: list[Tensor]) -> None:
         super().__init__()
-        self.steps: list[str] = []
+        # An operation's name, and its operands.
+        self.steps: list[tuple[str, str]] = []
         self.foreign: list[Tensor] = []
-        self.depth = 0
         # Each tensor is kept, so that its id is not used again, with the name that it has in `steps`.
         self._known = {id(tensor): (tensor, f"given {place}") for place, tensor in enumerate(known)}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         given = tree_leaves((args, kwargs or {}))
         self.foreign += [as_tensor(value) for value in given if holds_numbers(value) and id(value) not in self._known]
-        if not self.depth:
-            self.steps.append(f"{func.__name__}{tree_map(self.name, (args, kwargs))}")
+        self.note(func.__self__.__name__ if func.__name__ == "__get__" else func.__name__, (args, kwargs))
         result = func(*args, **(kwargs or {}))
         if func.__name__ in ("tensor", "as_tensor", "asarray", "new_tensor") and isinstance(args[-1], list | tuple):
             self.foreign.append(result)
         for place, value in enumerate(tree_leaves((given, result))):
             if isinstance(value, Tensor):
-                self._known.setdefault(id(value), (value, f"{len(self.steps)}.{0 if self.depth else place}"))
+                self._known.setdefault(id(value), (value, f"{len(self.steps)}.{place}"))
         return result
 
-    def name(self, value: Any) -> object:
-        return value if isinstance(value, _PLAIN) else self._known.get(id(value), (None, None))[1]
+    def note(self, operation: str, operands: Any) -> None:
+        leaves, structure = tree_flatten(operands)
+        names = [v if isinstance(v, _SHOWN) else self._known.get(id(v), (v, type(v).__name__))[1] for v in leaves]
+        self.steps.append((operation, f"{names} {structure}"))
 
 
 def holds_numbers(value: Any) -> bool:
@@ -57,31 +52,9 @@ def as_tensor(value: Tensor | np.ndarray) -> Tensor:
 
 
 def trace(network: nn.Module, x: Tensor) -> Trace:
-    seen = Trace([x, *network.parameters()])
-
-    def enter(layer: nn.Module, inputs: Any) -> None:
-        # A layer's parts are listed with it, since its fast path may never call them.
-        for part in () if seen.depth else layer.modules():
-            settings = [getattr(part, name, None) for name in _SETTINGS]
-            settings = [getattr(setting, "__name__", setting) for setting in settings]
-            seen.steps.append(f"{type(part).__name__}{[s for s in settings if isinstance(s, _PLAIN | tuple)]}")
-        if not seen.depth:
-            seen.steps.append(f"on {tree_map(seen.name, inputs)}")
-        seen.depth += 1
-
-    def leave(*_: Any) -> None:
-        seen.depth -= 1
-
-    layers = [
-        m for m in network.modules() if type(m).__module__.startswith("torch.") and not isinstance(m, nn.Sequential)
-    ]
-    hooks = [hook for m in layers for hook in (m.register_forward_pre_hook(enter), m.register_forward_hook(leave))]
-    try:
-        with torch.no_grad(), seen:
-            network(x)
-    finally:
-        for hook in hooks:
-            hook.remove()
+    with torch.no_grad(), Trace([x, *network.parameters()]) as seen:
+        output = network(x)
+    seen.note("return", output)
     return seen
 
 

@@ -19,6 +19,7 @@ from pacbound.core.certificate import DatasetInfo
 from pacbound.core.seeds import Stream
 from pacbound.errors import InputError, PacboundError, require
 from pacbound.files import is_full_disk
+from pacbound.models.tracing import trace
 
 
 class Logits(nn.Module):
@@ -34,7 +35,7 @@ class Logits(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         logits = first_tensor(self.network(x))
-        logits = logits.flatten(1) if logits.ndim > 1 else logits.reshape(-1, 1)
+        logits = logits.flatten(1) if logits.ndim > 1 else logits.reshape(x.shape[0], -1)
         if logits.shape[1] == 1:
             return functional.pad(logits, (1, 0))
         if self.columns is None:
@@ -71,6 +72,8 @@ def display_name(model: Any) -> str:
 def users_code(doing: str) -> Iterator[None]:
     try:
         yield
+    except SystemExit as error:
+        raise InputError(f'{doing} ended the program. Put its script under `if __name__ == "__main__":`.') from error
     except Exception as error:
         if isinstance(error, PacboundError) or is_full_disk(error):
             raise
@@ -104,6 +107,8 @@ def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
         rows, outputs = Logits(network)(probe(data)).shape
     if rows != len(probe(data)):
         raise InputError("The model does not return one row of logits for each example in a batch.")
+    if outputs == 2 and _ends_in_a_sigmoid(network, probe(data)):
+        raise InputError("The model ends in a sigmoid, which is always above 0. Return the logit that goes into it.")
     if outputs == len(data.classes):
         return Logits(network)
     if all(name.isdecimal() and int(name) < outputs for name in data.classes):
@@ -112,6 +117,13 @@ def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
         f"The model has {outputs} outputs, and the data has {len(data.classes)} classes. "
         "Let its builder take num_classes, or list the classes in its order with --classes."
     )
+
+
+def _ends_in_a_sigmoid(network: nn.Module, x: Tensor) -> bool:
+    reshaping = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "__getitem__", "size", "shape", "return")
+    operations = [name for name, _ in trace(network, x).steps if name not in reshaping]
+    with torch.no_grad():
+        return first_tensor(network(x)).numel() == len(x) and operations[-1:] in (["sigmoid"], ["sigmoid_"])
 
 
 def probe(data: DatasetInfo) -> Tensor:

@@ -49,6 +49,9 @@ def remarks(certificate: Certificate) -> list[str]:
             if prior.leak_check == "passed"
             else "Without test data, whether the prior has seen these examples could not be checked."
         )
+        if data.kind in ("table", "images") and "classifier" not in prior.options:
+            how = "scaled and encoded" if data.kind == "table" else "resized"
+            found.append(f"The bound is for these weights on inputs {how} by pacbound, as `predict` gives them.")
     elif certificate.setting == "data-dependent":
         found.append("The prior's origin is taken on trust: it is said to be trained on the prior split alone.")
     if each := certificate.class_bounds:

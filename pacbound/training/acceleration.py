@@ -41,7 +41,8 @@ class Shortcuts:
             try:
                 with torch.no_grad(), watching(convolutions, _refuse_faulty_gradient):
                     return bool(shortcuts.run(forward, x).isfinite().all())
-            except RuntimeError:
+            # If the fault is not the shortcut's, training meets it again and reports it.
+            except Exception:
                 return False
 
         precisions = (True, False) if bfloat16 and has_bfloat16(batches.device) else (False,)

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -180,3 +181,29 @@ def test_a_model_that_needs_the_usual_memory_layout_keeps_it(bars):
 
     certified = pacbound.compute(Viewing(nn.Conv2d(3, 4, 3), nn.Linear(400, 3)), bars(channels=3), effort="quick")
     assert certified.train_error < 0.1
+
+
+class Ending(nn.Linear):
+    def __init__(self, outputs, end):
+        super().__init__(144, outputs)
+        self.end = end
+
+    def forward(self, x):
+        return self.end(super().forward(x.flatten(1)))
+
+
+def test_a_squeezed_output_works_and_a_single_probability_is_refused(bars):
+    assert pacbound.compute(Ending(3, torch.squeeze), bars(), effort="quick").train_error < 0.2
+    with pytest.raises(pacbound.InputError, match="ends in a sigmoid"):
+        pacbound.compute(Ending(1, lambda h: h.sigmoid().view(-1)), bars(200, classes=2))
+
+
+def test_a_model_that_fails_in_training_is_named_as_the_cause(bars):
+    with pytest.raises(pacbound.InputError, match="Running the model failed with RuntimeError"):
+        pacbound.compute(Ending(3, lambda h: h.relu().add_(h)), bars(200), effort="quick")
+
+
+def test_a_model_file_cannot_end_verify_as_a_success(pacbound_cli, tmp_path):
+    (tmp_path / "net.py").write_text("raise SystemExit(0)")
+    code, _, err = pacbound_cli("verify", Path(__file__).parents[1] / "fixtures/user.json", "--model", "net.py:build")
+    assert code == 2 and "__main__" in err
