@@ -3,9 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-from torch import Tensor, nn
-
 from pacbound.core import evaluation
 from pacbound.core.certificate import DatasetInfo
 from pacbound.data.images import MAX_FITTED_SIDE
@@ -14,12 +11,13 @@ from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import hub, priors, user
 from pacbound.models.network import Prior
-from pacbound.models.weights import load_into, read_weights, weights_of
+from pacbound.models.weights import read_weights, weights_of
 from pacbound.progress import log
 from pacbound.settings import Settings, flag
 from pacbound.training import cells, distributed, leaks, split
 from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.feature_store import StoredFeatures
+from pacbound.training.teacher import soft_targets
 from pacbound.training.workbench import Workbench
 
 
@@ -106,7 +104,7 @@ def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> 
         prior = priors.from_scratch(settings.model, task.info)
         log.warning(f"Every weight of {prior.name} is drawn again from the seed: whatever it had learned is not kept.")
     bench = Workbench(
-        task, prior, StoredFeatures(device), checkpoints, task.train, _soft_targets(task, settings, device)
+        task, prior, StoredFeatures(device), checkpoints, task.train, soft_targets(task, settings, device)
     )
     if prior.setting == "transfer" and prior.info:
         info = prior.info.model_copy(update={"leak_check": leaks.check_against_test_data(bench)})
@@ -130,23 +128,3 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
     prior = priors.from_weights(settings.model, data, weights, source, tune)
     # Weights that have a file already are not copied beside the certificate.
     return replace(prior, weights=None) if file else prior
-
-
-def _soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor | None:
-    """Half the label and half the teacher's opinion. They shape training alone."""
-    if settings.teacher is None:
-        return None
-    teacher = user.with_logits(_teacher(task.info, settings), task.info).to(device)
-    opinions = evaluation.run(lambda x: teacher(x).softmax(dim=1), task.train.x, device, "Asking the teacher")
-    labels = torch.tensor(task.train.y)[:, None] == torch.arange(len(task.info.classes))
-    return (torch.from_numpy(opinions).nan_to_num() + labels) / 2
-
-
-def _teacher(data: DatasetInfo, settings: Settings) -> nn.Module:
-    if not isinstance(settings.teacher, Path):
-        return user.instantiate(settings.teacher, data)
-    if hub.is_hub(settings.model):
-        raise InputError("--teacher cannot hold weights for a hub model. Name a trained model as file.py:name.")
-    network = priors.architecture(settings.model, data)
-    load_into(network, read_weights(settings.teacher))
-    return network.eval()

@@ -1,18 +1,18 @@
 """Decode a message, rebuild its classifier, count its errors, and bound its risk. No other path gives a bound."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from pacbound.core import bits, bounds, environment
+from pacbound.core import bits, bounds, class_bounds, environment
 from pacbound.core.bits import MessageError
-from pacbound.core.certificate import Certificate, ClassBounds, MessageInfo, PriorInfo
+from pacbound.core.certificate import Certificate, MessageInfo, PriorInfo
 from pacbound.core.evaluation import as_input
 from pacbound.core.message import Decoded, decode
-from pacbound.data.task import UNKNOWN, Task
+from pacbound.core.records import TOLERANCE, same
+from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import pinning
 from pacbound.models.audit import refuse_batch_dependence
@@ -22,9 +22,6 @@ from pacbound.models.user import users_code
 
 INDEPENDENCE = "The examples are independent draws from the distribution that the model will meet."
 BUILT_IN = "The built-in architectures and the message format were fixed without seeing the certified examples."
-# Classes are bounded one by one when the commonest has this many times the examples of the rarest.
-UNBALANCED = 2
-_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -46,13 +43,11 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
     classifier = _classifier(decoded, task, prior, features.device)
     predictions = features.predict(classifier, task.train.x, cautious=True)
     wrong = predictions.wrong(task.train.y) | predictions.near_tie
-    examples = _by_class(task, np.ones_like(wrong))
-    unbalanced = max(examples) >= UNBALANCED * min(examples) and _all_listed(task)
     test = task.test
     certificate = Certificate(
         format_version=1,
         **_consequences(message, decoded, int(wrong.sum()), task, prior, delta),
-        class_bounds=_class_bounds(examples, _by_class(task, wrong), len(message), delta) if unbalanced else None,
+        class_bounds=class_bounds.if_unbalanced(task.train.y, wrong, len(task.info.classes), len(message), delta),
         test_error=float(features.predict(classifier, test.x).wrong(test.y).mean()) if test else None,
         dataset=task.info,
         prior=prior.info,
@@ -124,7 +119,7 @@ def other_data(certificate: Certificate, task: Task) -> str | None:
         return f"This is not the certified dataset: its fingerprint is {found.sha256[:12]}, not {claimed.sha256[:12]}."
     # A file may be renamed, so its name is not compared, and is not repeated in the verdict.
     ignored = "" if found.kind == "builtin" else "name"
-    differing = [name for name, value in claimed if name != ignored and not _same(value, getattr(found, name))]
+    differing = [name for name, value in claimed if name != ignored and not same(value, getattr(found, name))]
     return f"The data gives another {', '.join(differing)} than the certificate states." if differing else None
 
 
@@ -168,7 +163,7 @@ def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray
     due = _consequences(message, decoded, min(claim.train_errors, len(wrong)), task, prior, claim.delta)
     due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
     for name, value in [("bound", claim.bound), *claim.other_bounds.items()]:
-        if value < due_bounds[name] - _TOLERANCE:
+        if value < due_bounds[name] - TOLERANCE:
             problems.append(
                 f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "
                 f"which give {due_bounds[name]:.6g}."
@@ -176,46 +171,10 @@ def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray
     problems += [
         f"The field {name} is not what the message, the data and the claimed errors give."
         for name, value in due.items()
-        if not _same(getattr(claim, name), value)
+        if not same(getattr(claim, name), value)
     ]
-    if claim.class_bounds and not _class_bounds_hold(claim.class_bounds, task, wrong, len(message)):
+    if claim.class_bounds and not class_bounds.hold(
+        claim.class_bounds, task.train.y, wrong, len(task.info.classes), len(message)
+    ):
         problems.append("The bounds on each class do not follow from the errors in each class.")
     return Verdict(claim, tuple(problems), errors)
-
-
-def _all_listed(task: Task) -> bool:
-    """A class that is not in the list is always wrong, and bounds on each listed class would hide that."""
-    return bool((task.train.y != UNKNOWN).all())
-
-
-def _by_class(task: Task, chosen: np.ndarray) -> tuple[int, ...]:
-    labels = task.train.y[chosen]
-    return tuple(np.bincount(labels[labels != UNKNOWN], minlength=len(task.info.classes)).tolist())
-
-
-def _class_bounds(examples: tuple[int, ...], errors: tuple[int, ...], length: int, delta: float) -> ClassBounds:
-    """Given the labels, each class's examples are independent draws from that class. The classes share delta."""
-    c = bounds.complexity(length, delta) + math.log(len(examples))
-    each = tuple(bounds.catoni(k, n, c) if n else 1.0 for k, n in zip(errors, examples, strict=True))
-    return ClassBounds(delta=delta, examples=examples, errors=errors, bounds=each, balanced=sum(each) / len(each))
-
-
-def _class_bounds_hold(claim: ClassBounds, task: Task, wrong: np.ndarray, length: int) -> bool:
-    examples, errors = _by_class(task, np.ones_like(wrong)), _by_class(task, wrong)
-    return (
-        _all_listed(task)
-        and len(claim.errors) == len(errors)
-        and all(found <= claimed <= n for found, claimed, n in zip(errors, claim.errors, examples, strict=True))
-        and _same(claim.model_dump(), _class_bounds(examples, claim.errors, length, claim.delta).model_dump())
-    )
-
-
-def _same(a: object, b: object) -> bool:
-    """Equality, but for the last bits of a float, in which machines differ."""
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return len(a) == len(b) and all(map(_same, a, b))
-    return a == b

@@ -1,5 +1,6 @@
 """Immutable, validated data, and the JSON files that hold it."""
 
+import math
 from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -8,6 +9,7 @@ from pacbound import files
 from pacbound.errors import InputError, first_problem
 
 MAX_FILE_BYTES = 64 << 20
+TOLERANCE = 1e-12
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -46,3 +48,14 @@ class Document(Record):
                 raise InputError(f"{path} has a format_version that this release cannot read. Upgrade it.") from error
             found = f"{path} is not a pacbound {cls.called} ({first_problem(error)})."
             raise InputError(f"{found} {cls.way_out}".strip()) from error
+
+
+def same(a: object, b: object) -> bool:
+    """Equality, but for the last bits of a float, in which machines differ."""
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list) and isinstance(b, tuple | list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return a == b

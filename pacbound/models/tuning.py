@@ -70,9 +70,10 @@ def _copy(module: nn.Module) -> nn.Module:
 
 
 def _new_head(stem: nn.Module, data: DatasetInfo) -> Head:
+    # A hub model's stems share their weights, which another of them may have moved.
     device = next(stem.parameters(), torch.empty(0)).device
     with user.users_code("Running the pretrained network"), torch.no_grad():
-        return Head(stem.eval()(user.probe(data)[:1].to(device)).shape[1], len(data.classes), _UnitLength())
+        return Head(stem.to(device).eval()(user.probe(data)[:1].to(device)).shape[1], len(data.classes), _UnitLength())
 
 
 def _freed(module: nn.Module, tune: str, last: nn.Module | None = None) -> nn.Module:

@@ -1,7 +1,9 @@
 import csv
 import errno
+import itertools
 import json
 import os
+from types import SimpleNamespace
 
 import filelock
 import pytest
@@ -148,3 +150,14 @@ def test_a_setup_file_of_the_users_does_not_make_a_folder_ours(small_sweep, tmp_
     with pytest.raises(InputError, match="not a pacbound sweep's set-up"):
         small_sweep(out=tmp_path)
     assert (tmp_path / "setup.json").read_text() == '{"mine": 1}'
+
+
+def test_a_large_grid_writes_its_summary_less_often_and_still_ends_whole(small_sweep, tmp_path, monkeypatch):
+    from pacbound.runs import folder
+
+    written, to_csv, clock = [], Sweep.to_csv, itertools.count()
+    monkeypatch.setattr(folder, "_SMALL_GRID", 1)
+    monkeypatch.setattr(folder, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(Sweep, "to_csv", lambda sweep: written.append(len(sweep.done)) or to_csv(sweep))
+    found = small_sweep(out=tmp_path, dim=[4, 6, 8], levels=3)
+    assert written == [0, 3] and Sweep.read(tmp_path / "sweep.json") == found
