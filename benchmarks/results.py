@@ -18,7 +18,7 @@ from pacbound.reporting.wording import percent_up
 PLAIN = ("digits", "mnist", "fashion-mnist", "cifar10")
 PRESETS = (
     *("mnist-cnn", "fashion-mnist-cnn", "cifar10-cnn", "mnist-lenet5", "mnist-conv-filters"),
-    *("cifar10-transfer", "fashion-mnist-transfer"),
+    *("cifar10-transfer", "cifar10-transfer-224", "fashion-mnist-transfer"),
     *("mnist-split", "fashion-mnist-split", "cifar10-split", "mnist-bottleneck"),
 )
 
@@ -39,7 +39,7 @@ def main() -> None:
             cost = f"{spent.seconds:.0f} | {spent.megabytes:,.0f} |"
         elif not path.exists():
             continue
-        model = ["--model", "hf:facebook/dinov2-small"] if name.endswith("transfer") else []
+        model = ["--model", "hf:facebook/dinov2-small"] if "transfer" in name else []
         checked, c = measure.pacbound("verify", path, *model), Certificate.read(path)
         figures = f"{percent_up(c.bound)} | {c.train_error:.2%} | {c.test_error:.2%} | {c.dim:,} | {c.message.bits:,}"
         print(f"| `{name}` | {figures} | {cost} {checked.seconds:.0f} |", flush=True)
