@@ -18,7 +18,7 @@ from pacbound.training import objective
 from pacbound.training.checkpoints import digest
 from pacbound.training.coordinates import train_in_subspace
 from pacbound.training.effort import EFFORTS
-from pacbound.training.quantizers import DEFAULT_LEVELS, lattice_step, train_quantized
+from pacbound.training.quantizers import DEFAULT_LEVELS, lattice_step, rounding_excess, train_quantized
 from pacbound.training.workbench import Workbench
 
 _PILOT_EXAMPLES = 8000
@@ -27,6 +27,8 @@ _PILOT_STEPS = 600
 _NETWORK_RATE = 1.7
 # A model is searched further only if its first forecast is within this factor of the best.
 _CONTENDER = 1.25
+# A network is rounded again if that cost this many times what it should.
+_TOO_COARSE = 2
 _TUNABLE = ("quantizer", "levels", "step", "effort", "epochs", "quant_epochs", "lr", "batch_size", "rate_weight")
 
 Score = Callable[[Settings], float]
@@ -77,18 +79,26 @@ class _Search:
         if head:
             for axis in 2 * self._head_axes(settings):
                 settings = _climb(settings, axis, moves, measure)
-        else:
-            moves //= 4
         # The quantizer comes last, since until then its step follows the rest by itself.
         if settings.quantizer != "lattice":
-            return settings if self.given.levels else _climb(settings, _more_levels, moves, measure)
-        if self.given.step or not moves:
+            moves = 0 if self.given.levels else moves if head else moves // 4
+            return _climb(settings, _more_levels, moves, measure)
+        if self.given.step or not moves or not (steps := self._other_steps(settings, moves)):
             return settings
-        problem = self.bench.problem(settings)
-        step = lattice_step(problem, train_in_subspace(problem, settings, self.bench.checkpoints), settings)
-        # Each rounding is partly luck, so a range of steps is tried instead of being climbed.
-        ratios = (2 ** (k / STEPS_PER_OCTAVE * (1 if head else 3)) for k in range(-moves, moves + 1) if k)
-        return min([settings, *(settings.but(step=round(step * ratio, 3)) for ratio in ratios)], key=measure)
+        return min([settings, *(settings.but(step=round(step, 3)) for step in steps)], key=measure)
+
+    def _other_steps(self, settings: Settings, moves: int) -> list[float]:
+        """Each rounding is partly luck, so a range of steps is tried instead of being climbed."""
+        problem, checkpoints = self.bench.problem(settings), self.bench.checkpoints
+        trained = train_in_subspace(problem, settings, checkpoints)
+        step = lattice_step(problem, trained, settings)
+        if self.bench.capacity(settings).head:
+            return [step * 2 ** (k / STEPS_PER_OCTAVE) for k in range(-moves, moves + 1) if k]
+        # A network's rounding is slow, and is repeated only where its curvature was plainly underestimated.
+        rounded = train_quantized(problem, trained, settings.but(levels=None), checkpoints)
+        finer = (excess := rounding_excess(problem, trained, rounded)) > _TOO_COARSE
+        centre, reach = step / math.sqrt(min(excess, 16)) if finer else step, moves // 4
+        return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 
     def _head_axes(self, settings: Settings) -> list[Axis]:
         given = self.given

@@ -160,3 +160,15 @@ def test_unbalanced_classes_are_bounded_one_by_one(bars):
 def test_bad_options_name_their_cause(options, cause):
     with pytest.raises(pacbound.InputError, match=cause):
         pacbound.compute(**options)
+
+
+def test_a_network_that_was_rounded_too_coarsely_is_rounded_again(monkeypatch):
+    from pacbound import search
+    from pacbound.training import quantizers
+
+    options = {"dim": 150, "epochs": 8, "quant_epochs": 4}
+    coarse = pacbound.compute("mlp", step=3.0, **options)
+    for module in (search, quantizers):
+        monkeypatch.setattr(module, "lattice_step", lambda problem, trained, settings: settings.step or 3.0)
+    found = pacbound.compute("mlp", **options)
+    assert found.training["step"] < 2 and found.bound < coarse.bound - 0.05

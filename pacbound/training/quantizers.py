@@ -63,6 +63,20 @@ def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> floa
     return max(round(constant / stiffness**power, 2), 0.05)
 
 
+def rounding_excess(problem: Problem, trained: Trained, rounded: Rounded) -> float:
+    """What rounding cost the bound in errors, over what it costs at the best step.
+
+    That cost grows as step^2 and the length falls as d ln(step), so at the best step it equals d / 2 nats of message.
+    """
+    bits = len(message.encode(problem.subspace.spec, rounded.quantized))
+    error = distributed.from_leader(lambda: problem.errors([trained.z])[0])
+    unrounded, longer = (
+        objective.estimated_bound(error, length, problem.n, problem.delta)
+        for length in (bits, bits + problem.dim / 2 / math.log(2))
+    )
+    return (rounded.score - unrounded) / max(longer - unrounded, 1e-9)
+
+
 def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:
     step = lattice_step(problem, trained, settings)
     if not isinstance(problem, HeadProblem):
