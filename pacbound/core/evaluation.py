@@ -85,8 +85,12 @@ def run(
     stage: str,
     rows: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The outputs for all of `x`, or for some rows. The batches are small enough to stay in a CPU's cache."""
-    size = max(8, min(1024, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
+    """The outputs for all of `x`, or for some rows.
+
+    The batches are small enough to stay in a CPU's cache. A function that enlarges its input names its `largest_batch`.
+    """
+    most = getattr(function, "largest_batch", None) or 1024
+    size = max(8, min(most, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
     count = len(x if rows is None else rows)
     outputs = np.empty(0)
     with exact():

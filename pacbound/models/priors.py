@@ -21,6 +21,8 @@ from pacbound.models.weights import Weights, load_into, weights_sha256
 from pacbound.progress import log
 
 BUILT_IN = tuple(name for name in MODELS if name != "declared")
+# With more pixels than this at once, a hub model runs half as long again on a CPU.
+_BATCH_PIXELS = 400_000
 
 ARCHITECTURE = "The model's architecture was chosen without seeing the certified examples."
 _PRETRAINED = "The pretrained weights never saw the certified examples. They are said to come from: {source}."
@@ -135,7 +137,11 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
         if not named and not all(wanted.isdecimal() for wanted in data.classes):
             raise InputError(f"The outputs of {name} ({', '.join(model.labels[:5])}, ...) do not name these classes.")
         whole = user.Logits(model.at(0), columns) if named else user.with_logits(model.at(0), data)
-    stem_at = functools.cache(lambda side: Backbone(model.at(side), cache_as=f"{model.sha256} {side}"))
+
+    @functools.cache
+    def stem_at(side: int) -> Backbone:
+        largest_batch = max(1, _BATCH_PIXELS // (side or hub.IMAGE_SIDE) ** 2)
+        return Backbone(model.at(side), f"{model.sha256} {side}", largest_batch)
 
     def build(spec: Spec) -> Network:
         if (side := spec.options.get("resolution", 0)) > 1024:

@@ -22,9 +22,9 @@ _GAIN = 0.1
 class Backbone(nn.Module):
     """A network's output as one row of features. `cache_as` names the network, if its features are worth storing."""
 
-    def __init__(self, network: nn.Module, cache_as: str | None = None) -> None:
+    def __init__(self, network: nn.Module, cache_as: str | None = None, largest_batch: int | None = None) -> None:
         super().__init__()
-        self.network, self.cache_as = network, cache_as
+        self.network, self.cache_as, self.largest_batch = network, cache_as, largest_batch
 
     def forward(self, x: Tensor) -> Tensor:
         return user.first_tensor(self.network(x)).reshape(x.shape[0], -1)
