@@ -81,7 +81,7 @@ def test_a_folder_with_nothing_to_report_is_refused(tmp_path, content, words):
 
 def done(bound, prior=0, **options):
     name = re.sub(r"\W", "", f"p{options}{prior}")
-    return Point(name=name, options=Coordinates(**options), status="done", bound=bound, prior=prior)
+    return Point(name=name, options=Coordinates(**options), status="done", bound=bound, dim=0, levels=0, prior=prior)
 
 
 @pytest.mark.parametrize(
