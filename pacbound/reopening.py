@@ -49,7 +49,7 @@ def reopen_prior(
             prior = cells.open_prior(model, data, weights, info.options)
         else:
             prior = priors.from_split(model, data, weights, bool(info.options.get("mirror")), "head")
-    # A fingerprint identifies a declared model, so its file may have been renamed.
+    # Its shapes and outputs identify a declared model, so its file may have been renamed.
     return replace(prior, name=certificate.model) if ":" in prior.name and ":" in certificate.model else prior
 
 

@@ -57,8 +57,8 @@ class Subject:
 
     def sample(self, examples: Examples, size: int) -> Examples:
         """A seeded, uniform sample as the body gets it: after the frozen stem, if there is one."""
-        rows = Stream(SPLIT_SEED, "analysis sample").sample(len(examples), size)
-        return Examples(Features(self.device).of(self.classifier.stem, examples.x[rows]), examples.y[rows])
+        part = examples.part(Stream(SPLIT_SEED, "analysis sample").sample(len(examples), size))
+        return Examples(Features(self.device).of(self.classifier.stem, part.x), part.y)
 
     def heading(self, examples: int) -> dict[str, Any]:
         """The fields that every result starts with."""

@@ -1,6 +1,6 @@
 """How a certificate knows its declared model again: by the shapes of its weights, and by what the classifier computes.
 
-Neither depends on how the model's code is written, so a refactoring or a new release of its library changes nothing.
+So its code may be rewritten, as long as its parameters keep their order and their initial values.
 """
 
 import hashlib

@@ -123,7 +123,7 @@ def _ends_in_a_sigmoid(network: nn.Module, x: Tensor) -> bool:
     reshaping = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "__getitem__", "size", "shape", "return")
     operations = [name for name, _ in trace(network, x).steps if name not in reshaping]
     with torch.no_grad():
-        return first_tensor(network(x)).numel() == len(x) and operations[-1:] in (["sigmoid"], ["sigmoid_"])
+        return operations[-1:] in (["sigmoid"], ["sigmoid_"]) and first_tensor(network(x)).numel() == len(x)
 
 
 def probe(data: DatasetInfo) -> Tensor:
