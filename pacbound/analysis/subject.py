@@ -58,7 +58,7 @@ class Subject:
     def sample(self, examples: Examples, size: int) -> Examples:
         """A seeded, uniform sample as the body gets it: after the frozen stem, if there is one."""
         part = examples.part(Stream(SPLIT_SEED, "analysis sample").sample(len(examples), size))
-        return Examples(Features(self.device).of(self.classifier.stem, part.x), part.y)
+        return Examples(Features(self.device).of(self.classifier.stem, part.x).numpy(force=True), part.y)
 
     def heading(self, examples: int) -> dict[str, Any]:
         """The fields that every result starts with."""

@@ -36,9 +36,28 @@ def choose_device(wanted: str | torch.device) -> torch.device:
 
 
 def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tensor:
-    """A batch as a model gets it: pixels between 0 and 1, anything else unchanged."""
-    batch = (x if isinstance(x, Tensor) else torch.tensor(x)).to(device, non_blocking=True)
-    return batch / 255 if batch.dtype == torch.uint8 else batch
+    """A batch as a model gets it: pixels between 0 and 1, anything else unchanged.
+
+    It is always a copy, since a model may change its input in place.
+    """
+    batch = x if isinstance(x, Tensor) else torch.tensor(x)
+    pixels = batch.dtype == torch.uint8
+    batch = batch.to(device, non_blocking=batch.is_cpu, copy=not pixels)
+    return batch / 255 if pixels else batch
+
+
+def has_room(device: torch.device, size: int) -> bool:
+    """Whether this many bytes of data would leave most of a device's free memory to the work on them."""
+    if device.type != "cuda":
+        return device.type != "cpu"
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return size < (torch.cuda.mem_get_info(device)[0] + unused) // 2
+
+
+def resident(x: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """Data on the device if there is room for it. Otherwise it is left where it is, and not copied."""
+    data = torch.as_tensor(x)
+    return data.to(device) if data.is_cpu and has_room(device, data.nbytes) else data
 
 
 @contextmanager
@@ -78,29 +97,40 @@ def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
     return output.masked_fill(unsafe.view(-1, *[1] * (output.ndim - 1)), math.nan)
 
 
-def run(
+def run_resident(
     function: Callable[[Tensor], Tensor],
-    x: np.ndarray,
+    x: np.ndarray | Tensor,
     device: torch.device,
     stage: str,
     rows: np.ndarray | None = None,
-) -> np.ndarray:
-    """The outputs for all of `x`, or for some rows.
+) -> Tensor:
+    """The outputs for all of `x`, or for some rows. They stay on the device if there is room for them.
 
     The batches are small enough to stay in a CPU's cache. A function that enlarges its input names its `largest_batch`.
     """
     most = getattr(function, "largest_batch", None) or 1024
     size = max(8, min(most, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
     count = len(x if rows is None else rows)
-    outputs = np.empty(0)
+    outputs = torch.empty(0)
     with exact():
         for start in progress.track(range(0, count, size), stage):
             part = slice(start, start + size)
-            output = function(as_input(x[part if rows is None else rows[part]], device)).cpu().numpy()
+            output = function(as_input(x[part if rows is None else rows[part]], device))
             if start == 0:
-                outputs = storage.allocate((count, *output.shape[1:]), output.dtype, "The model's output")
-            outputs[part] = output
+                outputs = _allocate((count, *output.shape[1:]), output, device)
+            outputs[part].copy_(output)
     return outputs
+
+
+def _allocate(shape: tuple[int, ...], like: Tensor, device: torch.device) -> Tensor:
+    request = shape, torch.empty(0, dtype=like.dtype).numpy().dtype, "The model's output"
+    if has_room(device, storage.check_size(*request)):
+        return like.new_empty(shape)
+    return torch.from_numpy(storage.allocate(*request))
+
+
+def run(function: Callable[[Tensor], Tensor], x: np.ndarray | Tensor, device: torch.device, stage: str) -> np.ndarray:
+    return run_resident(function, x, device, stage).numpy(force=True)
 
 
 @dataclass(frozen=True)
@@ -114,7 +144,7 @@ class Predictions:
 
 
 def predict(
-    classifier: Callable[[Tensor], Tensor], x: np.ndarray, device: torch.device, *, cautious: bool = False
+    classifier: Callable[[Tensor], Tensor], x: np.ndarray | Tensor, device: torch.device, *, cautious: bool = False
 ) -> Predictions:
     def summarise(batch: Tensor) -> Tensor:
         logits = classifier(batch)

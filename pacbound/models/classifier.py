@@ -40,18 +40,19 @@ class Features:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._kept: list[tuple[nn.Module, np.ndarray, np.ndarray]] = []
+        self._kept: list[tuple[nn.Module, np.ndarray, Tensor]] = []
 
-    def of(self, stem: nn.Module | None, x: np.ndarray) -> np.ndarray:
+    def of(self, stem: nn.Module | None, x: np.ndarray) -> Tensor:
+        """On the device, if there is room. With no stem these are the inputs themselves."""
         if stem is None:
-            return x
+            return evaluation.resident(x, self.device)
         found = next((entry for entry in self._kept if entry[0] is stem and entry[1] is x), None)
         entry = found or (stem, x, self.compute(stem.eval().to(self.device), x))
         self._kept = [*(other for other in self._kept if other is not entry), entry][-self.KEPT :]
         return entry[2]
 
-    def compute(self, stem: nn.Module, x: np.ndarray) -> np.ndarray:
-        return evaluation.run(stem, x, self.device, "Computing features")
+    def compute(self, stem: nn.Module, x: np.ndarray) -> Tensor:
+        return evaluation.run_resident(stem, x, self.device, "Computing features")
 
     def predict(self, classifier: Classifier, x: np.ndarray, *, cautious: bool = False) -> evaluation.Predictions:
         body = classifier.body.to(self.device)

@@ -49,16 +49,18 @@ class Subspace(nn.Module):
             for leaf, parameter in module._parameters.items()
             if id(parameter) in names
         ]
-        self._scales = [_scale(self.body, name, self.projector) for name in self._trained]
+        # As two long vectors, w0 and the scales take one operation in a step, however many layers there are.
+        scales = torch.tensor([_scale(self.body, name, self.projector) for name in self._trained])
+        self.scales = nn.Buffer(
+            torch.cat([scale.expand(size) for scale, size in zip(scales, self._sizes, strict=True)])
+        )
+        self.initial = nn.Buffer(torch.cat([self.body.get_parameter(name).cpu().flatten() for name in self._trained]))
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
         project = self.projector.roughly if torch.is_autocast_enabled(z.device.type) else self.projector
         with torch.autocast(z.device.type, enabled=False):
-            parts = zip(self._trained.items(), project(z * self.taper).split(self._sizes), self._scales, strict=True)
-            return {
-                name: torch.add(self.body.get_parameter(name), part.view(shape), alpha=scale)
-                for (name, shape), part, scale in parts
-            }
+            parts = torch.addcmul(self.initial, project(z * self.taper), self.scales).split(self._sizes)
+        return {name: part.view(shape) for (name, shape), part in zip(self._trained.items(), parts, strict=True)}
 
     def forward(self, z: Tensor, features: Tensor) -> Tensor:
         # `functional_call` corrupts a model in which a module is registered twice, and costs more than this.

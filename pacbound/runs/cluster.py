@@ -77,4 +77,5 @@ def _array(
 
 
 def _run_task(settings: Settings, folder: Path, jobs: list[Job]) -> list[str | None]:
-    return list(map(Runner(settings, folder).run, jobs))
+    causes = {job.point.name: failure for job, failure in Runner(settings, folder).run_all(jobs)}
+    return [causes[job.point.name] for job in jobs]

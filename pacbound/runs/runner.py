@@ -1,5 +1,9 @@
-"""Runs points one after another in one process, keeping the latest data and prior for the next."""
+"""Runs points in one process, keeping the latest data and prior for the next."""
 
+import itertools
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +17,14 @@ from pacbound.reporting.summary import DATASET_AXES, Point
 from pacbound.runs.folder import CHECKPOINTS, prior_index
 from pacbound.runs.ledger import Ledger, Recipe
 from pacbound.settings import Settings
+from pacbound.training import turns
 from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.isolation import isolated
 from pacbound.training.workbench import Workbench
+
+# One run keeps a CPU busy by itself.
+SIDE_BY_SIDE_ON = ("cuda",)
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,17 @@ def cause(error: BaseException) -> str:
     return str(error) if isinstance(error, PacboundError) else f"{type(error).__name__}: {error}"
 
 
+def _trainings_first(jobs: list[Job]) -> list[Job]:
+    """A job waits for the one that does its training, so the first job of each training goes ahead of any second."""
+    seen: Counter[str] = Counter()
+
+    def place(job: Job) -> int:
+        seen[job.training] += 1
+        return seen[job.training]
+
+    return sorted(jobs, key=place)
+
+
 class Runner:
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.settings, self.folder = settings, folder
@@ -64,12 +84,29 @@ class Runner:
     def release(self) -> None:
         self._tasks, self._benches = {}, {}
 
+    def run_all(self, jobs: list[Job]) -> Generator[tuple[Job, str | None]]:
+        """Yield each job as it ends, with the cause if it failed. On a GPU, those of one prior train side by side."""
+        device = evaluation.choose_device(self.settings.device)
+        for _, neighbours in itertools.groupby(jobs, lambda job: job.bench):
+            alone = list(neighbours)
+            if len(alone) > 1 and device.type in SIDE_BY_SIDE_ON:
+                together, alone = _trainings_first(alone), []
+                # Each job puts torch's settings back as it found them, but they do not end in the order they began.
+                with isolated(device), closing(turns.side_by_side(self.run, together, _AT_ONCE)) as outcomes:
+                    for job, failure in outcomes:
+                        if failure and "out of memory" in failure:
+                            alone.append(job)
+                        else:
+                            yield job, failure
+            yield from ((job, self.run(job)) for job in alone)
+
     def run(self, job: Job) -> str | None:
         """Save the job's certificate, or return the cause of its failure."""
         settings = self.settings.but(**job.changes)
         try:
             with isolated(evaluation.choose_device(settings.device)):
-                bench = self._bench(job, settings)
+                with turns.alone(job.bench):
+                    bench = self._bench(job, settings)
                 if isinstance(bench, str):
                     return bench
                 certificate = pipeline.compute(bench, settings)

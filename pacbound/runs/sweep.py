@@ -79,7 +79,7 @@ def _run(
             progress.log.info(f"{finished} of {len(planned)} points are done already.")
         _report_progress(place, asked, len(points))
         if executor == "local" and jobs == 1:
-            yield from ((job, runner.run(job)) for job in due)
+            yield from runner.run_all(due)
         else:
             elsewhere += due
     runner.release()

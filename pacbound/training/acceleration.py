@@ -8,12 +8,10 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from pacbound.core.evaluation import as_input
 from pacbound.models.hooks import watching
 from pacbound.models.network import channels_last
-from pacbound.progress import log
 from pacbound.training.batches import Batches
-
-_WARM_UP_STEPS = 3
 
 
 @functools.cache
@@ -34,7 +32,7 @@ class Shortcuts:
     @classmethod
     def tried(cls, network: nn.Module, forward: Callable[[Tensor], Tensor], batches: Batches, bfloat16: bool) -> Self:
         """Some layers have no bfloat16 kernel, and `view` fails with the channels last. `forward` runs `network`."""
-        x = batches.take(*batches.split(torch.arange(min(len(batches), 8)), 8)[0])[0]
+        x = as_input(batches.x[:8], batches.device)
         convolutions = [layer for layer in network.modules() if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)]
 
         def works(shortcuts: Self) -> bool:
@@ -59,46 +57,3 @@ def _refuse_faulty_gradient(layer: nn.Conv2d, x: Tensor, output: Tensor) -> None
     # In torch 2.11 and 2.13, the CPU's gradient for this shape reads memory that was never written.
     if output.is_cpu and output.dtype == torch.bfloat16 and min(x.shape[2:]) == 1 and max(layer.stride) > 1:
         raise RuntimeError("a strided convolution on a map one pixel wide")
-
-
-class Captured:
-    """Replays a step as one CUDA graph. Other batch shapes, and steps that cannot be captured, run as they are."""
-
-    def __init__(self, step: Callable[[Tensor, Tensor], None]) -> None:
-        self._step, self._calls = step, 0
-        self._graph: torch.cuda.CUDAGraph | None = None
-        self._inputs: tuple[Tensor, ...] = ()
-
-    def __call__(self, x: Tensor, targets: Tensor) -> None:
-        self._calls += 1
-        with torch.cuda.device(x.device):
-            if self._calls <= _WARM_UP_STEPS:
-                self._warm_up(x, targets)
-                return
-            if self._calls == _WARM_UP_STEPS + 1:
-                self._capture()
-            if self._graph is None or x.shape != self._inputs[0].shape:
-                self._step(x, targets)
-                return
-            self._inputs[0].copy_(x)
-            self._inputs[1].copy_(targets)
-            self._graph.replay()
-
-    def _warm_up(self, x: Tensor, targets: Tensor) -> None:
-        """Real steps, on a side stream as capture requires."""
-        self._inputs = self._inputs or (x.clone(), targets.clone())
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            self._step(x, targets)
-        torch.cuda.current_stream().wait_stream(stream)
-
-    def _capture(self) -> None:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-        try:
-            with torch.cuda.graph(graph):
-                self._step(*self._inputs)
-            self._graph = graph
-        except RuntimeError as error:
-            torch.cuda.set_stream(stream)
-            log.info("This model's step cannot be captured as a CUDA graph, so it runs eagerly (%s).", error)

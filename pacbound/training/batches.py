@@ -1,30 +1,31 @@
 """Minibatches for training, from data that stays on the device when it fits and streams when it does not."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.core.evaluation import as_input
+from pacbound.core import evaluation
+from pacbound.training import distributed
 
 
 class Batches:
-    def __init__(self, x: np.ndarray, targets: Tensor, device: torch.device) -> None:
-        self.device, self.targets = device, targets.to(device)
-        self._x = x
-        fits = device.type == "cuda" and x.nbytes < torch.cuda.mem_get_info(device)[0] // 2
-        self._resident = torch.tensor(x, device=device) if fits else None
+    def __init__(self, x: np.ndarray | Tensor, targets: Tensor, device: torch.device) -> None:
+        self.device, self.x, self.targets = device, evaluation.resident(x, device), targets.to(device)
 
     def __len__(self) -> int:
-        return len(self._x)
+        return len(self.x)
 
-    def split(self, rows: Tensor, size: int) -> list[tuple[Tensor, Tensor]]:
-        """Rows for `take`, on the host and on the device, moved there all at once."""
-        return list(zip(rows.split(size), rows.to(self.device).split(size), strict=True))
+    def split(self, order: Tensor, size: int) -> Iterator[tuple[Tensor, ...]]:
+        """The arguments of `take` for this rank's share of each batch. `order` is on the host."""
+        for on_host, rows in zip(order.split(size), order.to(self.device).split(size), strict=True):
+            if self.x.device == rows.device:
+                yield (distributed.share(rows),)
+            else:
+                x = self.x.index_select(0, distributed.share(on_host))
+                yield distributed.share(rows), x.to(self.device, non_blocking=True)
 
-    def take(self, host_rows: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        if self._resident is not None:
-            x = self._resident[rows]
-        else:
-            x = torch.from_numpy(self._x[host_rows.numpy()])
-            x = x.pin_memory() if self.device.type == "cuda" else x
-        return as_input(x, self.device), self.targets[rows]
+    def take(self, rows: Tensor, streamed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        x = self.x.index_select(0, rows) if streamed is None else streamed
+        return evaluation.as_input(x), self.targets.index_select(0, rows)

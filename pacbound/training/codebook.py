@@ -56,7 +56,7 @@ def train_together(
     goal = Goal(
         [z, codebook],
         lambda x, targets: problem.losses(quantize(z, codebook), x, targets),
-        penalty=lambda: price.value * smooth_length(z, codebook),
+        penalty_gradient=lambda: torch.autograd.grad(smooth_length(z, codebook), z, price.value)[0],
         after_epoch=price.update,
         state=[price.value],
         optimizer=Adam([([z], schedule.lr), ([codebook], schedule.lr * _CODEBOOK_PACE)]),

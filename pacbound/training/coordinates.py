@@ -57,14 +57,15 @@ def network_goal(
 ) -> Goal:
     price = Price(problem, rate_weight(settings))
 
-    def rate() -> Tensor:
-        # An adaptive code's length grows with the logarithm of |z|^2.
-        return price.value * ramp * (_RATE * problem.dim / 2) * (z.square().mean() + _FLOOR).log()
+    @torch.no_grad()
+    def rate_gradient() -> Tensor:
+        # An adaptive code's length grows as _RATE d/2 ln(|z|^2 / d + _FLOOR).
+        return z * (price.value * ramp / (z.square().sum().div_(_RATE * problem.dim).add_(_FLOOR / _RATE)))
 
     return Goal(
         [z],
         lambda x, targets: problem.losses(z, x, targets, ramp),
-        penalty=rate,
+        penalty_gradient=rate_gradient,
         after_epoch=price.update,
         state=[price.value],
         optimizer=optimizer,

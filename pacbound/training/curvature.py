@@ -18,14 +18,15 @@ def draw_examples(traces: Tensor) -> tuple[Tensor, Tensor]:
 
 def head_metric(x: Tensor, logits: Tensor, shares: Tensor, basis: Tensor, dim: int, decay: float) -> lattice.Metric:
     """`x` is (examples, columns), `basis` is (classes, rows), and coordinate i is at column i // rows, row i % rows."""
-    rows = basis.shape[1]
+    rows, places = basis.shape[1], torch.arange(dim, device=x.device)
     if dim <= FULL_CURVATURE:
         whole = _gauss_newton(x, logits.double().softmax(dim=1), shares, basis.double())
-        return [(slice(None), lattice.factorise(whole[:dim, :dim].cpu(), decay))]
+        return [(places[None], lattice.factorise(whole[:dim, :dim], decay))]
     # Taking the classes alike gives I x B, so each row is rounded by itself in the one small metric B.
-    factor = lattice.factorise((x.T @ (x * shares[:, None]) / rows).cpu(), decay)
-    lengths = (len(range(row, dim, rows)) for row in range(rows))
-    return [(slice(row, None, rows), factor[:length, :length]) for row, length in enumerate(lengths)]
+    factor = lattice.factorise(x.T @ (x * shares[:, None]) / rows, decay)
+    length, longer = divmod(dim, rows)
+    groups = ((places[:longer], length + 1), (places[longer:rows], length))
+    return [(firsts[:, None] + rows * places[:size], factor[:size, :size]) for firsts, size in groups if len(firsts)]
 
 
 def _gauss_newton(x: Tensor, p: Tensor, shares: Tensor, basis: Tensor) -> Tensor:

@@ -1,19 +1,25 @@
-"""Minibatch training, resumable after any epoch."""
+"""Minibatch training, resumable from the end of an epoch."""
 
 import math
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pacbound import progress
 from pacbound.errors import DivergedError
-from pacbound.training import distributed
-from pacbound.training.acceleration import Captured
+from pacbound.training import distributed, turns
 from pacbound.training.batches import Batches
 from pacbound.training.checkpoints import Checkpoints
 from pacbound.training.optimizers import Adam, Optimizer
+from pacbound.training.replay import Replayed, own_stream
+
+# An epoch on a GPU can take less time than writing its checkpoint does.
+SECONDS_BETWEEN_CHECKPOINTS = 5.0
+_STEPS_IN_A_TURN = 32
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,8 @@ class Goal:
     parameters: Sequence[Tensor]
     # From a batch: each example's loss, and whether it is an error.
     losses: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-    # Added to the mean loss.
-    penalty: Callable[[], Tensor] | None = None
+    # The gradient, in the first parameter, of a penalty that is added to the mean loss.
+    penalty_gradient: Callable[[], Tensor] | None = None
     # Told the fraction of the steps that are done, and each epoch's error and mean loss. They may change `state`.
     before_step: Callable[[float], object] | None = None
     after_epoch: Callable[[float, float], None] | None = None
@@ -44,52 +50,75 @@ class Goal:
 
 def descend(goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Checkpoints, key: str, stage: str) -> None:
     """No step waits for the device: the running figures stay there, and are read once an epoch."""
-    tensors, ranks = [*goal.parameters, *goal.state], distributed.size()
-    optimizer = goal.optimizer or Adam([(goal.parameters, schedule.lr)], schedule.weight_decay)
-    totals, batch_size = torch.zeros(2, device=batches.device), min(schedule.batch_size, len(batches))
+    with turns.alone(key), own_stream(batches.device):
+        training, first, saved_at = _Training(goal, batches, schedule), 0, time.monotonic()
+        if saved := checkpoints.load(key):
+            first = saved["epochs"]
+            training.load_state_dict(saved)
+        # A captured step cannot wait for other ranks.
+        step = Replayed(training.step) if distributed.size() == 1 else training.step
+        for epoch in range(first, schedule.epochs):
+            training.run_epoch(epoch, step, stage)
+            # Taking the state settles the optimizer, so it is taken whether or not the clock says to save it.
+            state = training.state_dict() | {"epochs": epoch + 1}
+            if epoch + 1 == schedule.epochs or time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                checkpoints.save(key, state)
+                saved_at = time.monotonic()
 
-    first = 0
-    if saved := checkpoints.load(key):
-        first = saved["epochs"]
-        optimizer.load_state_dict(saved["optimizer"])
-        for tensor, value in zip(tensors, saved["tensors"], strict=True):
-            tensor.detach().copy_(value)
 
-    def step(x: Tensor, targets: Tensor) -> None:
-        terms = [goal.penalty() / ranks] if goal.penalty else []
-        # One rank's share of a small last batch can be empty.
-        if len(x):
-            losses, wrong = goal.losses(x, targets)
-            totals.add_(torch.stack([wrong.sum(), losses.detach().sum()]))
-            terms.append(losses.sum() / batch_size)
-        gradients = (
-            torch.autograd.grad(terms, goal.parameters, materialize_grads=True)
-            if terms
-            else [torch.zeros_like(parameter) for parameter in goal.parameters]
-        )
-        if ranks > 1:
+class _Training:
+    def __init__(self, goal: Goal, batches: Batches, schedule: Schedule) -> None:
+        self.goal, self.batches, self.schedule = goal, batches, schedule
+        self.tensors = [tensor.detach() for tensor in (*goal.parameters, *goal.state)]
+        self.optimizer = goal.optimizer or Adam([(goal.parameters, schedule.lr)], schedule.weight_decay)
+        self.size = min(schedule.batch_size, len(batches))
+        # The errors and the losses so far in this epoch, for each place in a batch.
+        self.totals = torch.zeros(2, self.size, device=batches.device)
+        self.shares = torch.full((self.size,), 1 / self.size, device=batches.device)
+
+    def step(self, rows: Tensor, *streamed: Tensor) -> None:
+        goal, count = self.goal, len(rows)
+        if count:
+            losses, wrong = goal.losses(*self.batches.take(rows, *streamed))
+            self.totals[0, :count].add_(wrong)
+            self.totals[1, :count].add_(losses.detach())
+            gradients = list(torch.autograd.grad(losses, goal.parameters, self.shares[:count], materialize_grads=True))
+        else:
+            # One rank's share of a small last batch can be empty.
+            gradients = [torch.zeros_like(parameter) for parameter in goal.parameters]
+        if distributed.size() > 1:
             gradients = [gradient.contiguous() for gradient in gradients]
             for gradient in gradients:
                 distributed.add_up(gradient)
-        optimizer.step(gradients)
+        if goal.penalty_gradient:
+            gradients[0] = gradients[0] + goal.penalty_gradient()
+        self.optimizer.step(gradients)
 
-    run = Captured(step) if batches.device.type == "cuda" and ranks == 1 else step
-    per_epoch = math.ceil(len(batches) / batch_size)
-    steps = per_epoch * schedule.epochs
-    for epoch in range(first, schedule.epochs):
-        torch.manual_seed(schedule.seed * 100_003 + epoch)
-        for index, rows in enumerate(batches.split(torch.randperm(len(batches)), batch_size), epoch * per_epoch):
-            optimizer.prepare(index, steps)
+    def run_epoch(self, epoch: int, step: Callable[..., None], stage: str) -> None:
+        goal, batches, per_epoch = self.goal, self.batches, math.ceil(len(self.batches) / self.size)
+        steps = per_epoch * self.schedule.epochs
+        torch.manual_seed(self.schedule.seed * 100_003 + epoch)
+        for index, batch in enumerate(batches.split(torch.randperm(len(batches)), self.size), epoch * per_epoch):
+            self.optimizer.prepare(index, steps)
             if goal.before_step:
                 goal.before_step(index / steps)
-            run(*batches.take(*map(distributed.share, rows)))
+            step(*batch)
             progress.report(stage, index + 1, steps)
-        distributed.add_up(totals)
-        error, loss = (totals / len(batches)).tolist()
-        totals.zero_()
-        if not (math.isfinite(loss) and all(tensor.isfinite().all() for tensor in tensors)):
+            if (index + 1) % _STEPS_IN_A_TURN == 0 or (index + 1) % per_epoch == 0:
+                turns.give_way(batches.device)
+        distributed.add_up(self.totals)
+        finite = torch.stack([tensor.isfinite().all() for tensor in (self.totals, *self.tensors)]).all()
+        error, loss, sound = torch.cat([self.totals.sum(dim=1) / len(batches), finite[None]]).tolist()
+        self.totals.zero_()
+        if not sound:
             raise DivergedError(f"Training diverged in epoch {epoch + 1}: its values are not finite. Lower --lr.")
         if goal.after_epoch:
             goal.after_epoch(error, loss)
-        state = {"epochs": epoch + 1, "optimizer": optimizer.state_dict(), "tensors": [t.detach() for t in tensors]}
-        checkpoints.save(key, state)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"optimizer": self.optimizer.state_dict(), "tensors": self.tensors}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(state["optimizer"])
+        for tensor, value in zip(self.tensors, state["tensors"], strict=True):
+            tensor.copy_(value)

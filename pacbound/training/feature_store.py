@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.numpy
-from torch import nn
+from torch import Tensor, nn
 
 from pacbound import files, progress
 from pacbound.core import evaluation
@@ -22,7 +22,7 @@ class StoredFeatures(Features):
     """Each file is named by the network and the exact inputs, and is used only if its checksum holds and
     some rows, drawn afresh each time, come out the same when they are computed again."""
 
-    def compute(self, stem: nn.Module, x: np.ndarray) -> np.ndarray:
+    def compute(self, stem: nn.Module, x: np.ndarray) -> Tensor:
         if not (name := getattr(stem, "cache_as", None)):
             return super().compute(stem, x)
         parts, announced = [], False
@@ -38,7 +38,7 @@ class StoredFeatures(Features):
                 part = evaluation.run(stem, rows, self.device, "")
                 _write(path, part)
             parts.append(part)
-        return np.concatenate(parts)
+        return evaluation.resident(np.concatenate(parts), self.device)
 
     def _estimate(self, stem: nn.Module, rows: np.ndarray, remaining: int) -> None:
         began, sample = time.perf_counter(), rows[:32]

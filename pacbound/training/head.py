@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
 import torch
@@ -20,7 +20,7 @@ _RATE = 0.27
 
 
 class HeadProblem(Problem):
-    """`x` holds the features already multiplied by the projector's right factor."""
+    """`x` is on the device, and holds the features already multiplied by the projector's right factor."""
 
     power = 0.7
     _metric: tuple[Tensor, lattice.Metric] | None = None
@@ -28,10 +28,6 @@ class HeadProblem(Problem):
     @property
     def projector(self) -> KronHead:
         return cast(KronHead, self.subspace.projector)
-
-    @cached_property
-    def features(self) -> Tensor:
-        return torch.from_numpy(self.x).to(self.device)
 
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         return x @ self.projector.matrix(z).T
@@ -47,19 +43,18 @@ class HeadProblem(Problem):
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
         """Coordinates, and the weight decay that the bound asks for at those coordinates."""
-        sample = self.features[:: max(1, len(self.x) // 5000)]
-        spectrum, axes = torch.linalg.eigh((sample.T @ sample).double() / len(sample))
-        spectrum = spectrum.clamp(min=0)
-        decay = 0.3 * max(float(spectrum.sum()), 1e-12) / self.n
-        z = self.features.new_zeros(len(spectrum) * self.projector.left.shape[1])
+        sample = self.x[:: max(1, len(self.x) // 5000)]
+        moments = sample.T @ sample / len(sample)
+        decay = 0.3 * max(float(moments.trace()), 1e-12) / self.n
+        z = self.x.new_zeros(len(moments) * self.projector.left.shape[1])
         # Examples along the last axis: the products and the softmax vectorise over them, not over a few classes.
         chunks = self._chunks(self.batches.targets, len(self.projector.left))
         data = [(x.T.contiguous(), targets.movedim(0, -1)[None]) for x, targets in chunks]
         # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
         for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
-            whitening = (axes / (0.1 / len(self.projector.left) ** 0.5 * spectrum + decay).sqrt()).float()
+            root = decay**0.5 * lattice.factorise(0.1 / len(self.projector.left) ** 0.5 * moments, decay)
             z, loss = self._minimise(
-                partial(_loss, data, power), z, whitening, decay, math.ceil(iterations * (share or 0.5))
+                partial(_loss, data, power), z, root, decay, math.ceil(iterations * (share or 0.5))
             )
             if share:
                 price = self.price(self.errors([z[: self.dim]])[0], loss)
@@ -68,29 +63,28 @@ class HeadProblem(Problem):
         return z[: self.dim].cpu(), decay
 
     def _minimise(
-        self, loss_of: Callable[[Tensor], tuple[float, Tensor]], z: Tensor, whitening: Tensor, decay: float, steps: int
+        self, loss_of: Callable[[Tensor], tuple[Tensor, Tensor]], z: Tensor, root: Tensor, decay: float, steps: int
     ) -> tuple[Tensor, float]:
-        """L-BFGS in whitened coordinates. `z` is padded to a whole matrix, and its padding is held at zero."""
-        padding, losses = torch.arange(len(z), device=z.device) >= self.dim, []
+        """L-BFGS on `root` times z, where the curvature is about root^T root. Returns z and its loss.
 
-        def unwhitened(u: Tensor) -> Tensor:
-            return (whitening @ u.view(len(whitening), -1)).flatten()
+        `z` is padded to a whole matrix, and its padding is held at zero.
+        """
+        left, padding = self.projector.left, (torch.arange(len(z), device=z.device) >= self.dim).view(len(root), -1)
+        inverse = torch.linalg.solve_triangular(root, torch.eye(len(root), device=z.device), upper=True)
 
-        def evaluate(u: Tensor) -> tuple[float, Tensor]:
-            u = u.detach().requires_grad_()
-            z = unwhitened(u)
-            weights, penalty = self.projector.matrix(z.masked_fill(padding, 0)), decay / 2 * z.square().sum()
-            loss, slope = loss_of(weights.detach())
-            losses.append(loss)
-            (gradient,) = torch.autograd.grad((weights * slope).sum() + penalty, u)
-            return losses[-1] + float(penalty.detach()), gradient
+        def evaluate(u: Tensor) -> tuple[Tensor, Tensor]:
+            z = inverse @ u.view(padding.shape)
+            loss, slope = loss_of(left @ z.masked_fill(padding, 0).T)
+            gradient = (slope.T @ left).masked_fill_(padding, 0).add_(z, alpha=decay)
+            return loss.add(z.square().sum(), alpha=decay / 2), (inverse.T @ gradient).flatten()
 
-        start = torch.linalg.solve(whitening, z.view(len(whitening), -1)).flatten()
-        return unwhitened(lbfgs.minimise(evaluate, start, steps)).masked_fill(padding, 0), losses[-1]
+        u, value = lbfgs.minimise(evaluate, (root @ z.view(padding.shape)).flatten(), steps)
+        z = inverse @ u.view(padding.shape)
+        return z.masked_fill(padding, 0).flatten(), float(value - decay / 2 * z.square().sum())
 
     def _chunks(self, targets: Tensor, outputs: int) -> Iterator[tuple[Tensor, Tensor]]:
         size = max(64, _LOGITS // outputs)
-        return zip(self.features.split(size), targets.split(size), strict=True)
+        return zip(self.x.split(size), targets.split(size), strict=True)
 
     def metric(self, z: Tensor, decay: float) -> lattice.Metric:
         """How much the objective minds a change of coordinates near its minimum z. The latest is remembered."""
@@ -98,7 +92,7 @@ class HeadProblem(Problem):
             at, basis = z.to(self.device), self.projector.left
             traces = [self._trace(at, *chunk) for chunk in self._chunks(self.batches.targets, len(basis))]
             drawn, shares = curvature.draw_examples(torch.cat(traces))
-            x = self.features[drawn]
+            x = self.x[drawn]
             self._metric = z, curvature.head_metric(x, self.logits(at, x), shares, basis, self.dim, decay)
         return self._metric[1]
 
@@ -109,7 +103,7 @@ class HeadProblem(Problem):
 
 
 @torch.no_grad()
-def _loss(data: list[tuple[Tensor, Tensor]], power: float, weights: Tensor) -> tuple[float, Tensor]:
+def _loss(data: list[tuple[Tensor, Tensor]], power: float, weights: Tensor) -> tuple[Tensor, Tensor]:
     """The mean loss over chunks of (features, examples), and its gradient. Autograd's own products are slower."""
     loss, gradient, count = weights.new_zeros(()), torch.zeros_like(weights), sum(x.shape[1] for x, _ in data)
     for x, targets in data:
@@ -118,4 +112,4 @@ def _loss(data: list[tuple[Tensor, Tensor]], power: float, weights: Tensor) -> t
             part = objective.surrogate(logits[None], targets, power).sum() / count
         loss += part
         gradient += kernels.linear(x, torch.autograd.grad(part, logits)[0]).T
-    return float(loss), gradient
+    return loss, gradient

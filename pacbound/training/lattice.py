@@ -9,15 +9,17 @@ from torch import Tensor
 
 from pacbound.core.message import STEPS_PER_OCTAVE, Grid, Quantized
 from pacbound.settings import MAX_LEVELS
+from pacbound.training.replay import Replayed
 
 # Coordinates are rounded this many at a time, between matrix products that pass their errors on to the rest.
 _BLOCK = 48
 # A sparse code is cheaper than the Gaussian prior in the metric expects; this much of that prior is given back.
 _RATE_REFUND = 0.3
-_FLOOR_AND_CEILING = np.array([[0], [1]], np.float32)
+# Searches that run as one batch hold at most about this many paths between them.
+_PATHS = 4096
 
-# Which coordinates, and the upper Cholesky factor of I + H / decay among them.
-Metric = Sequence[tuple[slice, Tensor]]
+# Blocks of coordinates as rows of indices, and the upper Cholesky factor of I + H / decay within each of those rows.
+Metric = Sequence[tuple[Tensor, Tensor]]
 
 
 def factorise(curvature: Tensor, decay: float) -> Tensor:
@@ -39,40 +41,68 @@ def on_grid(multiples: np.ndarray, exponent: int) -> Quantized:
     return Quantized(Grid(reach, exponent), multiples + reach)
 
 
-def nearby_points(target: Tensor, metric: Metric, width: int, count: int) -> np.ndarray:
+def nearby_points(target: Tensor, metric: Metric, width: int, count: int) -> Tensor:
     """`count` integer vectors near `target`, each block of the metric being rounded by itself."""
-    points = np.zeros((count, len(target)), np.float32)
-    for part, factor in metric:
-        nearest = closest_points(target[part], factor, width)
-        points[:, part] = nearest[np.arange(count) % len(nearest)]
+    points = target.new_zeros(count, len(target))
+    for blocks, factor in metric:
+        nearest = closest_points(target[blocks], factor.expand(len(blocks), -1, -1), width, count)
+        points[:, blocks] = nearest[:, torch.arange(count, device=target.device) % nearest.shape[1]].transpose(0, 1)
     return points
 
 
-def closest_points(target: Tensor, factor: Tensor, width: int, refund: float = _RATE_REFUND) -> np.ndarray:
-    """Integer vectors k with a small |factor (k - target)|^2 - refund |k|^2, best first."""
-    dim, goal, curvatures = len(target), target.numpy(), factor.diagonal().square().numpy()
-    feedback = (factor / factor.diagonal()[:, None]).T.contiguous()  # row i: what an error in i does to earlier centres
-    centres, costs = target[None].clone(), np.zeros(1, np.float32)
-    trail = []
+def closest_points(
+    targets: Tensor, factors: Tensor, width: int, count: int = 1, refund: float = _RATE_REFUND
+) -> Tensor:
+    """For each target t and its factor R, integer vectors k with a small |R (k - t)|^2 - refund |k|^2.
+
+    The result is (targets, up to `count`, coordinates), with the best first.
+    """
+    width = min(width, 2 ** targets.shape[1])
+    batches = zip(*(tensor.split(max(1, _PATHS // width)) for tensor in (targets, factors)), strict=True)
+    return torch.cat([_search(*batch, width, min(count, width), refund) for batch in batches])
+
+
+def _search(targets: Tensor, factors: Tensor, width: int, count: int, refund: float) -> Tensor:
+    searches, dim = targets.shape
+    # The beam starts as one path, among placeholders that any real path beats.
+    costs, paths = targets.new_full((searches, width), math.inf), targets.new_empty(searches, width, 0)
+    costs[:, 0].zero_()
     for end in range(dim, 0, -_BLOCK):
-        start = max(0, end - _BLOCK)
-        # A column of `local` holds a coordinate's centre until it is rounded, and its rounding error afterwards.
-        local, roots = centres[:, start:end].numpy().copy(), np.arange(len(costs))
-        local_feedback = feedback[start:end, start:end].numpy()
-        for j in reversed(range(end - start)):
-            centre, curvature = local[:, j], curvatures[start + j]
-            choices = np.floor(centre * (curvature / (curvature - refund))) + _FLOOR_AND_CEILING
-            extended = (costs + curvature * (choices - centre) ** 2 - refund * choices**2).ravel()
-            kept = extended.argpartition(width)[:width] if len(extended) > width else np.arange(len(extended))
-            parents, chosen = kept % len(costs), choices.ravel()[kept]
-            costs, local, roots = extended[kept], local[parents], roots[parents]
-            local[:, j] = chosen - goal[start + j]
-            local[:, :j] -= local[:, j, None] * local_feedback[j, :j]
-            trail.append((parents.astype(np.int16), chosen))
-        costs -= costs.min()
-        centres = centres[torch.from_numpy(roots), :start] - torch.from_numpy(local) @ feedback[start:end, :start]
-    paths = costs.argsort(kind="stable")
-    points = np.empty((len(paths), dim), np.float32)
-    for i, (parents, chosen) in enumerate(reversed(trail)):
-        points[:, i], paths = chosen[paths], parents[paths]
-    return points
+        block = slice(max(0, end - _BLOCK), end)
+        rows = factors[:, block, block.start :].mT
+        residuals = torch.baddbmm(targets[:, None, block.start :] @ rows, paths, rows[:, end - block.start :], alpha=-1)
+        costs, chosen, origins = _extend(costs, residuals, factors[:, block, block].mT.contiguous(), refund)
+        paths = torch.cat([chosen, _take(paths, origins)], dim=2)
+    return paths.take_along_dim(costs.topk(count, largest=False).indices[:, :, None], dim=1)
+
+
+@Replayed
+def _extend(costs: Tensor, residuals: Tensor, columns: Tensor, refund: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Round a block's coordinates, last first, keeping the cheapest paths after each.
+
+    `residuals` (searches, paths, block) is R (t - k), with the coordinates that are not yet rounded at zero in k, and
+    `columns` is the block's own part of R^T. Returns the costs, the integers and the earlier path that each continues.
+    """
+    searches, width, size = residuals.shape
+    numbers = torch.arange(searches * width, device=costs.device).view(searches, width)
+    parent_of, sides = numbers.repeat(1, 2), torch.arange(2.0, device=costs.device)[:, None]
+    diagonal = columns.diagonal(dim1=1, dim2=2)
+    # A coordinate's cheapest real value is its residual times this gain.
+    pivots, gains = (each.T[:, :, None, None] for each in (diagonal, diagonal / (diagonal.square() - refund)))
+    # A column holds a coordinate's residual until it is rounded, and its integer afterwards.
+    state = torch.cat([residuals, numbers[:, :, None]], dim=2)
+    for j in reversed(range(size)):
+        residual = state[:, None, :, j]
+        choices = torch.addcmul(sides, residual, gains[j]).floor_()
+        errors = torch.addcmul(residual, choices, pivots[j], value=-1)
+        extended = torch.addcmul(costs[:, None], errors, errors).addcmul_(choices, choices, value=-refund)
+        costs, kept = extended.flatten(1).topk(width, largest=False, sorted=False)
+        state, chosen = _take(state, parent_of.gather(1, kept)), choices.flatten(1).gather(1, kept)
+        state[:, :, :j].addcmul_(chosen[:, :, None], columns[:, None, j, :j], value=-1)
+        state[:, :, j] = chosen
+    return costs - costs.amin(dim=1, keepdim=True), state[:, :, :size], state[:, :, size].long()
+
+
+def _take(paths: Tensor, numbers: Tensor) -> Tensor:
+    """The paths with these numbers, which run on from one search to the next."""
+    return paths.flatten(0, 1).index_select(0, numbers.flatten()).view(paths.shape)

@@ -71,7 +71,7 @@ def check_against_test_data(bench: Workbench) -> Literal["passed", "not run"]:
 def _probe_errors(task: Task, stem: torch.nn.Module, features: Features) -> tuple[np.ndarray, np.ndarray]:
     """Errors of a least-squares head on training examples that it was not fitted to, and on the test examples."""
     assert task.test
-    x, test_x = (features.of(stem, part.x) for part in (task.train, task.test))
+    x, test_x = (features.of(stem, part.x).numpy(force=True) for part in (task.train, task.test))
     order = Stream(0, "leak probe").permutation(len(x))
     fitted, held = np.split(order, [min(_PROBE_EXAMPLES, len(x) // 2)])
     width = x.shape[1]

@@ -21,7 +21,8 @@ def surrogate(logits: Tensor, targets: Tensor, power: float | Tensor) -> Tensor:
     """
     ignored = -100 if targets.is_floating_point() else UNKNOWN
     surprise = functional.cross_entropy(logits.float(), targets, reduction="none", ignore_index=ignored)
-    return -torch.expm1(-power * surprise) / power
+    exponent = -power
+    return torch.expm1(exponent * surprise) / exponent
 
 
 def expected_bits(dim: int) -> float:

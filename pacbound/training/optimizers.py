@@ -83,11 +83,12 @@ class Preconditioned:
         self._inverse = torch.eye(self.width, device=z.device).repeat(self.blocks, 1, 1)
         self._recent = z.new_zeros(self._HELD, self.blocks, self.width)
         self._slot = torch.zeros(1, dtype=torch.int64, device=z.device)
-        self._momentum, self._rate = z.new_zeros(self.blocks, self.width), z.new_zeros(())
+        self._momentum, self._length = z.new_zeros(self.blocks, self.width), z.new_zeros(())
         self._seen, self._pending, self.stale = 0, 0, False
 
     def in_blocks(self, vector: Tensor) -> Tensor:
-        return functional.pad(vector, (0, self.blocks * self.width - len(vector))).view(self.width, self.blocks).T
+        padding = self.blocks * self.width - len(vector)
+        return (functional.pad(vector, (0, padding)) if padding else vector).view(self.width, self.blocks).T
 
     def from_blocks(self, blocks: Tensor) -> Tensor:
         return blocks.T.flatten()[: len(self.z)]
@@ -96,7 +97,8 @@ class Preconditioned:
         self.advance(self.lr * decayed(index, steps))
 
     def advance(self, lr: float) -> None:
-        self._rate.fill_(lr)
+        # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.
+        self._length.fill_(lr / 4 * math.sqrt(min(self.free * self.blocks, len(self.z))))
         if self._pending == self._HELD or self._seen in (4, 12, 28, 60):
             self.absorb()
             # Inverting costs width^3, so a wide block is inverted less often once the estimate has settled.
@@ -140,9 +142,7 @@ class Preconditioned:
         self._recent.index_copy_(0, self._slot, (gradient - self._momentum)[None])
         self._slot += 1
         direction = self.from_blocks((self._momentum.lerp_(gradient, 0.1)[:, None] @ self._inverse)[:, 0])
-        # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.
-        power = direction.square().sum() / direction.count_nonzero().clamp(min=1)
-        self.z.detach().addcmul_(direction, self._rate / (power.sqrt() + 1e-20), value=-0.25)
+        self.z.detach().addcmul_(direction, self._length / (direction.norm() + 1e-20), value=-1)
 
     def state_dict(self) -> dict[str, Any]:
         """The inverse is not saved. It is formed afresh here as well as after loading, so that the two agree."""

@@ -25,7 +25,7 @@ class Problem:
     def __init__(
         self,
         subspace: Subspace,
-        x: np.ndarray,
+        x: Tensor,
         labels: np.ndarray,
         targets: Tensor,
         *,

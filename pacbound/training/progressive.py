@@ -42,13 +42,11 @@ class Rounding(Preconditioned):
         if free >= self.free:
             return
         self.absorb()
-        blocks, part = self.in_blocks(self.z.detach()).cpu().clone(), slice(free, self.free)
-        for z, factor in zip(blocks, self.metric(self.scale).cpu(), strict=True):
-            points = lattice.closest_points(z[part] / self.size, factor[part, part], _WIDTH)
-            rounded = torch.from_numpy(points[0]) * self.size
-            pushed = factor[:free, part] @ (rounded - z[part])
-            z[:free] -= torch.linalg.solve_triangular(factor[:free, :free], pushed[:, None], upper=True)[:, 0]
-            z[part] = rounded
+        blocks, factors, part = self.in_blocks(self.z.detach()).clone(), self.metric(self.scale), slice(free, self.free)
+        rounded = self.size * lattice.closest_points(blocks[:, part] / self.size, factors[:, part, part], _WIDTH)[:, 0]
+        pushed = factors[:, :free, part] @ (rounded - blocks[:, part])[:, :, None]
+        blocks[:, :free] -= torch.linalg.solve_triangular(factors[:, :free, :free], pushed, upper=True)[:, :, 0]
+        blocks[:, part] = rounded
         self.z.detach().copy_(self.from_blocks(blocks))
         self.free, self.stale = free, True
 

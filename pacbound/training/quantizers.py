@@ -9,7 +9,7 @@ from torch import Tensor
 from pacbound.core import message
 from pacbound.core.message import Quantized
 from pacbound.settings import Settings
-from pacbound.training import codebook, distributed, lattice, objective
+from pacbound.training import codebook, distributed, lattice, objective, turns
 from pacbound.training.checkpoints import Checkpoints, digest
 from pacbound.training.coordinates import Trained, learning_rate, rate_weight
 from pacbound.training.descent import Schedule
@@ -38,14 +38,15 @@ def train_quantized(problem: Problem, trained: Trained, settings: Settings, chec
     spec = problem.subspace.spec
     choices = ("quantizer", "levels", "step", "quant_epochs", "effort", "batch_size")
     key = digest(trained.key, [getattr(settings, name) for name in choices])
-    if saved := checkpoints.load(key):
-        return Rounded(message.decode(saved["message"], len(spec.charged)).quantized, saved["score"])
-    method = _lattice if settings.quantizer == "lattice" and not settings.levels else _codebook
-    found = method(problem, trained, settings, checkpoints, digest(key, "unfinished"))
-    best = distributed.from_leader(lambda: found)
-    checkpoints.save(key, {"message": message.encode(spec, best.quantized), "score": best.score})
-    checkpoints.discard(digest(key, "unfinished"))
-    return best
+    with turns.alone(key):
+        if saved := checkpoints.load(key):
+            return Rounded(message.decode(saved["message"], len(spec.charged)).quantized, saved["score"])
+        method = _lattice if settings.quantizer == "lattice" and not settings.levels else _codebook
+        found = method(problem, trained, settings, checkpoints, digest(key, "unfinished"))
+        best = distributed.from_leader(lambda: found)
+        checkpoints.save(key, {"message": message.encode(spec, best.quantized), "score": best.score})
+        checkpoints.discard(digest(key, "unfinished"))
+        return best
 
 
 def lattice_step(problem: Problem, trained: Trained, settings: Settings) -> float:
@@ -83,7 +84,8 @@ def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints
         schedule = _schedule(problem, settings, _ROUNDING_PACE * learning_rate(problem, settings), share=1.0)
         return _best(problem, [round_progressively(problem, trained, step, schedule, settings, checkpoints, key)])
     metric, size = problem.metric(trained.z, trained.decay), lattice.step_size(trained.z, step)[1]
-    points = lattice.nearby_points(trained.z / size, metric, EFFORTS[settings.effort].width, _FINALISTS)
+    target = trained.z.to(problem.device) / size
+    points = lattice.nearby_points(target, metric, EFFORTS[settings.effort].width, _FINALISTS).numpy(force=True)
     # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
     return _best(problem, [lattice.on_grid(point, exponent=0) for point in points])
 

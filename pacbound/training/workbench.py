@@ -101,7 +101,9 @@ class Workbench:
             else:
                 rows = None
             right = projector.right.T
-            x = evaluation.run(lambda batch: kernels.linear(head.features(batch), right), x, device, "Projecting", rows)
+            x = evaluation.run_resident(
+                lambda batch: kernels.linear(head.features(batch), right), x, device, "Projecting", rows
+            ).to(device)
             kind = HeadProblem
         self._latest = kind(
             subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key

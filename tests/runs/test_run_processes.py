@@ -22,6 +22,7 @@ OPTIONS = {"model": "mlp", "dim": 12, "levels": 3, "effort": "quick", "epochs": 
 KILLED = """
 import json, os, signal, sys
 import pacbound
+from pacbound.training import descent
 from pacbound.training.checkpoints import Checkpoints
 
 def save(self, key, state, real=Checkpoints.save):
@@ -29,7 +30,7 @@ def save(self, key, state, real=Checkpoints.save):
     if state.get("epochs") == 2:
         os.kill(os.getpid(), signal.SIGKILL)
 
-Checkpoints.save = save
+Checkpoints.save, descent.SECONDS_BETWEEN_CHECKPOINTS = save, 0
 pacbound.compute(**json.loads(sys.argv[1]))
 """
 
@@ -129,6 +130,6 @@ def test_a_killed_compute_resumes_and_gives_the_same_message(blobs_file, tmp_pat
     epochs, real = [], Checkpoints.save
     monkeypatch.setattr(Checkpoints, "save", lambda *call: epochs.append(call[2].get("epochs")) or real(*call))
     resumed = pacbound.compute(**options)
-    assert epochs[:2] == [3, 4]
+    assert epochs[0] == 4, "epoch 3 was too brief to be saved"
     assert not any((tmp_path / "cache" / "unfinished").iterdir())
     assert resumed.message == pacbound.compute(**options).message

@@ -58,10 +58,14 @@ def problem(dim, seed):
     return lattice.factorise(root @ root.T, 0.01), torch.randn(dim, generator=generator)
 
 
+def closest(target, factor, width):
+    return lattice.closest_points(target[None], factor[None], width, refund=0)[0, 0]
+
+
 def test_a_wide_beam_finds_the_closest_point():
     factor, target = problem(4, 1)
     best = min(distortion(factor, point, target) for point in itertools.product(range(-4, 5), repeat=4))
-    assert distortion(factor, lattice.closest_points(target, factor, 64, refund=0)[0], target) == pytest.approx(best)
+    assert distortion(factor, closest(target, factor, 64), target) == pytest.approx(best)
 
 
 def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
@@ -69,8 +73,8 @@ def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
     babai = torch.zeros(130)
     for i in reversed(range(130)):
         babai[i] = (target[i] - factor[i, i + 1 :] @ (babai - target)[i + 1 :] / factor[i, i]).round()
-    assert lattice.closest_points(target, factor, 1, refund=0)[0].tolist() == babai.tolist()
-    beam = lattice.closest_points(target, factor, 128, refund=0)[0]
+    assert closest(target, factor, 1).tolist() == babai.tolist()
+    beam = closest(target, factor, 128)
     assert (
         distortion(factor, beam, target)
         < distortion(factor, babai, target)
