@@ -4,9 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Called with a stage's name, the work done and the work in all. A stage ends with done == total.
 Listener = Callable[[str, int, int], None]
@@ -32,7 +29,7 @@ def report(stage: str, done: int, total: int) -> None:
         listener(stage, done, total)
 
 
-def track(items: Sequence[T], stage: str) -> Iterator[T]:
+def track[T](items: Sequence[T], stage: str) -> Iterator[T]:
     try:
         for done, item in enumerate(items):
             report(stage, done, len(items))

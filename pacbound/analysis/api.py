@@ -1,7 +1,7 @@
 """The Python API of the diagnostics. Like `pacbound.api`, it imports torch only when a function is called."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pacbound.analysis.options import AnalysisOptions, CompressionOptions, SubjectOptions
 from pacbound.files import StrPath, as_path, check_writable
@@ -10,9 +10,6 @@ if TYPE_CHECKING:
     from pacbound.analysis.records import Analysis, Compression
     from pacbound.analysis.subject import Subject
     from pacbound.core.certificate import Certificate
-
-Given = TypeVar("Given", bound=SubjectOptions)
-Result = TypeVar("Result", "Analysis", "Compression")
 
 
 def compress_filters(
@@ -50,7 +47,7 @@ def analyze(
     return _measured(analyze_network, certificate, checked, out)
 
 
-def _measured(
+def _measured[Given: SubjectOptions, Result: (Analysis, Compression)](
     measure: "Callable[[Subject, Given], Result]",
     certificate: "StrPath | Certificate | None",
     options: Given,

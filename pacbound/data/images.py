@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median_low
-from typing import IO, Annotated, TypeVar
+from typing import IO, Annotated
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -31,7 +31,6 @@ _GAP = 3
 _THREADS, _AT_ONCE = 8, 16
 
 Stored = Path | IO[bytes] | Image.Image
-T = TypeVar("T")
 
 
 class ImageSchema(Record):
@@ -87,7 +86,7 @@ class Images(Source):
             progress.report(f"Reading {self.name}", place + 1, len(rows))
         return out
 
-    def _decoded(self, rows: np.ndarray, side: int, use: Callable[[Image.Image], T]) -> Iterator[T]:
+    def _decoded[T](self, rows: np.ndarray, side: int, use: Callable[[Image.Image], T]) -> Iterator[T]:
         """`use` of each image, in order. Decoding has several threads, but the source is only called from this one."""
 
         def decode(part: list[tuple[int, Stored]]) -> list[T]:

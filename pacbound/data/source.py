@@ -2,15 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import ValidationError
 
 from pacbound.core.records import Record
 from pacbound.errors import InputError, first_problem
-
-R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Form:
     input_dtype: Literal["uint8", "float32", "int64"]
     preparation: dict[str, Any] | None = None
 
-    def read(self, schema: type[R]) -> R:
+    def read[R: Record](self, schema: type[R]) -> R:
         """The preparation, which may come from a certificate that anyone wrote."""
         try:
             return schema.model_validate(self.preparation)

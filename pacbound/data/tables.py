@@ -233,6 +233,6 @@ class _Tally:
 
     def add(self, faulty: np.ndarray, rows: np.ndarray) -> None:
         if not self.count and faulty.any():
-            row, self.column = np.argwhere(faulty)[0]
+            row, self.column = np.argwhere(faulty)[0].tolist()
             self.row = rows[row]
         self.count += int(faulty.sum())

@@ -3,15 +3,13 @@
 import atexit
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from pacbound.training.launch import launched
-
-T = TypeVar("T")
 
 
 def join(device: torch.device) -> torch.device:
@@ -58,7 +56,7 @@ def agreed(value: object) -> bool:
     return all(each == value for each in values)
 
 
-def from_leader(work: Callable[[], T]) -> T:
+def from_leader[T](work: Callable[[], T]) -> T:
     """The first rank's result on every rank, so that all take the same decisions."""
     box: list[Any] = [work() if rank() == 0 else None]
     if size() > 1:

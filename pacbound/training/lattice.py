@@ -58,7 +58,8 @@ def closest_points(
     The result is (targets, up to `count`, coordinates), with the best first.
     """
     width = min(width, 2 ** targets.shape[1])
-    batches = zip(*(tensor.split(max(1, _PATHS // width)) for tensor in (targets, factors)), strict=True)
+    size = max(1, _PATHS // width)
+    batches = zip(targets.split(size), factors.split(size), strict=True)
     return torch.cat([_search(*batch, width, min(count, width), refund) for batch in batches])
 
 

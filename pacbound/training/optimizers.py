@@ -1,5 +1,6 @@
 """The two optimizers. Their steps use only tensors that stay in place, so a step can be captured on a GPU."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -7,11 +8,13 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.adamw import adamw
 
 # Up to this d, curvature is one d x d matrix. Beyond it, it is kept in blocks.
 FULL_CURVATURE = 4608
 _BLOCK = 256
 _WARM_UP = 0.03
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 class Optimizer(Protocol):
@@ -32,38 +35,46 @@ def decayed(index: int, steps: int) -> float:
 
 
 class Adam:
-    """AdamW, with a peak learning rate for each group of parameters."""
+    """AdamW, with a peak learning rate for each group of parameters.
+
+    This is torch's kernel without its class, whose first use imports the whole compiler.
+    """
 
     def __init__(self, groups: Sequence[tuple[Sequence[Tensor], float]], weight_decay: float = 0.0) -> None:
-        self._parameters = [parameter for group, _ in groups for parameter in group]
-        device = self._parameters[0].device
-        self._peaks, self._rates = [peak for _, peak in groups], [torch.zeros((), device=device) for _ in groups]
-        self._adam = torch.optim.AdamW(
-            [{"params": group} for group, _ in groups], betas=(0.9, 0.99), weight_decay=weight_decay, fused=True
-        )
-        self._attach()
-
-    def _attach(self) -> None:
-        for group, rate in zip(self._adam.param_groups, self._rates, strict=True):
-            group.update(lr=rate, capturable=rate.is_cuda)
+        self._parameters = [parameter.detach() for group, _ in groups for parameter in group]
+        ends = itertools.accumulate(len(group) for group, _ in groups)
+        self._groups = [
+            (slice(end - len(group), end), peak, group[0].new_zeros(()))
+            for (group, peak), end in zip(groups, ends, strict=True)
+        ]
+        self._options = _ADAM | {"weight_decay": weight_decay, "fused": True}
+        self._state = {
+            "means": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "squares": [torch.zeros_like(parameter) for parameter in self._parameters],
+            "steps": [parameter.new_zeros(()) for parameter in self._parameters],
+        }
 
     def prepare(self, index: int, steps: int) -> None:
-        for rate, peak in zip(self._rates, self._peaks, strict=True):
+        for _, peak, rate in self._groups:
             rate.fill_(peak * decayed(index, steps))
 
     def step(self, gradients: Sequence[Tensor]) -> None:
-        for parameter, gradient in zip(self._parameters, gradients, strict=True):
-            # The fused kernel needs the two to be laid out alike.
-            same = gradient.stride() == parameter.stride()
-            parameter.grad = gradient if same else torch.empty_like(parameter).copy_(gradient)
-        self._adam.step()
+        # The fused kernel needs the two to be laid out alike.
+        alike = [
+            gradient if gradient.stride() == parameter.stride() else torch.empty_like(parameter).copy_(gradient)
+            for parameter, gradient in zip(self._parameters, gradients, strict=True)
+        ]
+        for part, _, rate in self._groups:
+            means, squares, steps = (tensors[part] for tensors in self._state.values())
+            adamw(self._parameters[part], alike[part], means, squares, [], steps, lr=rate, **self._options)
 
     def state_dict(self) -> dict[str, Any]:
-        return self._adam.state_dict()
+        return self._state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._adam.load_state_dict(state)
-        self._attach()
+        for name, tensors in self._state.items():
+            for tensor, value in zip(tensors, state[name], strict=True):
+                tensor.copy_(value)
 
 
 class Preconditioned:

@@ -105,7 +105,7 @@ class Replayed(threading.local):
         try:
             # `torch.cuda.graph` would wait for the whole device, and so for every other thread's work.
             with own_stream(device):
-                graph.capture_begin(earlier and earlier.pool(), capture_error_mode="thread_local")
+                graph.capture_begin(earlier.pool() if earlier else None, capture_error_mode="thread_local")
                 try:
                     recording.output = self._function(*recording.inputs)
                 finally:
