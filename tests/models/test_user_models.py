@@ -205,5 +205,7 @@ def test_a_model_that_fails_in_training_is_named_as_the_cause(bars):
 
 def test_a_model_file_cannot_end_verify_as_a_success(pacbound_cli, tmp_path):
     (tmp_path / "net.py").write_text("raise SystemExit(0)")
-    code, _, err = pacbound_cli("verify", Path(__file__).parents[1] / "fixtures/user.json", "--model", "net.py:build")
+    code, _, err = pacbound_cli(
+        "verify", Path(__file__).parents[1] / "format1/stored/user.json", "--model", "net.py:build"
+    )
     assert code == 2 and "__main__" in err
