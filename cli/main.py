@@ -2,22 +2,42 @@
 
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from pacbound.errors import DivergedError, PacboundError
 
 from . import analysis, certify, process, sweeping, terminal, use
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Typer shows a switch as taking a <bool>, which it does not. That goes for its own --help too."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for heading, commands in {
     "Certify": (certify.compute, certify.verify, sweeping.sweep, sweeping.report, certify.schema),
     "Use a certified classifier": (use.predict, use.export),
     "Diagnose": (analysis.compress_filters, analysis.analyze),
 }.items():
     for command in commands:
-        app.command(rich_help_panel=heading)(command)
+        app.command(cls=_Command, rich_help_panel=heading)(command)
 
 
 def _show_version(wanted: bool) -> None:

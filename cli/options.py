@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 import typing
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -63,7 +64,8 @@ def with_options(options: type[Options], *only: str, lists: Collection[str] = ()
 
 
 def _parameter(name: str, field: FieldInfo, heading: str | None, several: bool) -> inspect.Parameter:
-    kinds = [field.annotation, *typing.get_args(field.annotation)]
+    optional = typing.get_origin(field.annotation) in (typing.Union, types.UnionType)
+    kinds = typing.get_args(field.annotation) if optional else (field.annotation,)
     choices = [
         choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)
     ]
@@ -74,7 +76,7 @@ def _parameter(name: str, field: FieldInfo, heading: str | None, several: bool) 
     option = typer.Option(
         flag(name),
         help=" ".join(map(str, filter(None, sentences))),
-        metavar=None if bool in kinds else metavar + ",..." * several,
+        metavar=metavar + ",..." * several,
         show_default=False,
         rich_help_panel=heading,
     )

@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import platform
+import sys
 
 
 def tune() -> None:
@@ -17,9 +18,15 @@ def tune() -> None:
         os.environ.setdefault(f"{library}_DISABLE_PROGRESS_BARS", "1")
     # Torch's import makes many objects, which the collector would walk again and again, and once more at exit.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     # By default glibc hands each batch's tensors back to the kernel, and faulting them in again is slow.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+
+
+def _skip_the_last_collection() -> None:
+    # Triton, which hub models import, reports whatever was not collected as a leak.
+    if "triton" not in sys.modules:
+        gc.freeze()

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -71,6 +73,18 @@ def test_help_imports_nothing_heavy(new_python):
     helping = "from pacbound.cli.main import app; app(['compute', '--help'], standalone_mode=False)"
     said = new_python(f"{helping}; import sys; print(*sys.modules)")
     assert "--quant-epochs" in said and not {"torch", "numpy", "scipy"} & set(said.split())
+
+
+@pytest.mark.parametrize("command", [(), ("compute",), ("sweep",), ("verify",), ("analyze",)], ids=str)
+def test_help_shows_no_value_for_a_switch(pacbound_cli, command):
+    code, out, _ = pacbound_cli(*command, "--help")
+    assert code == 0 and "--help" in out and "bool" not in out
+
+
+def test_a_process_that_has_loaded_triton_ends_quietly():
+    pytest.importorskip("triton")
+    code = "from pacbound.cli import process; process.tune(); import triton"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
 
 
 def test_figures_are_rounded_against_the_user():
