@@ -79,7 +79,7 @@ def test_a_prediction_does_not_depend_on_its_batch_for_any_image_shape(model):
         generator.integers(0, 256, (24, 50) if model == "additive" else (24, 2, 9, 13), dtype=np.uint8),
         np.arange(24) % 3,
     )
-    certified = pacbound.compute(model, (x, y), dim=20, levels=3, epochs=2, quant_epochs=0, **QUICK)
+    certified = pacbound.compute(model, (x, y), dim=20, quantizer="uniform", epochs=2, quant_epochs=0, **QUICK)
     inputs = certified.prepare(x)
     together = certified.classifier(inputs)
     alone = torch.cat([certified.classifier(example[None]) for example in inputs[:4]])

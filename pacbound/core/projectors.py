@@ -30,7 +30,8 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 
 def _padded(z: Tensor, rows: int, columns: int) -> Tensor:
-    return functional.pad(z, (0, rows * columns - len(z))).view(rows, columns)
+    padding = rows * columns - z.shape[-1]
+    return (functional.pad(z, (0, padding)) if padding else z).unflatten(-1, (rows, columns))
 
 
 def _check_dim(name: str, dim: int, largest: int, reason: str) -> None:
@@ -160,8 +161,8 @@ class KronHead(Projector):
         self.right = nn.Buffer(_tensor(np.pad(mixing * math.sqrt(mixed / columns), ((0, features - mixed), (0, 0)))))
 
     def matrix(self, z: Tensor) -> Tensor:
-        """C Z^T: the head's weights on the projected features."""
-        return self.left @ _padded(z, self.right.shape[1], self.left.shape[1]).T
+        """C Z^T: the head's weights on the projected features. `z` may have leading axes."""
+        return self.left @ _padded(z, self.right.shape[1], self.left.shape[1]).mT
 
     def forward(self, z: Tensor) -> Tensor:
         return (self.matrix(z) @ self.right.T).flatten()

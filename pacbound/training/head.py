@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import torch
@@ -15,6 +15,7 @@ from pacbound.training.problem import Problem
 
 # How many logits are held at once.
 _LOGITS = 1 << 21
+_DOUBTFUL = 3000
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.27
 
@@ -32,14 +33,28 @@ class HeadProblem(Problem):
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         return x @ self.projector.matrix(z).T
 
-    @torch.no_grad()
+    @cached_property
+    def _labels(self) -> Tensor:
+        return torch.tensor(self.labels, device=self.device)
+
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        weights = torch.cat([self.projector.matrix(z.to(self.device)) for z in candidates])
-        wrong = torch.zeros(len(candidates), device=self.device)
-        for x, labels in self._chunks(torch.tensor(self.labels, device=self.device), len(weights)):
-            chosen = kernels.linear(x, weights).view(len(x), len(candidates), -1).argmax(dim=2)
-            wrong += (chosen != labels[:, None]).sum(dim=0)
-        return (wrong / len(self.x)).tolist()
+        return (self._wrong(torch.stack(list(candidates)).to(self.device), self.x, self._labels) / len(self.x)).tolist()
+
+    def rough_errors(self, candidates: Tensor) -> Tensor:
+        """For many candidates that are all near the first. They are compared only where that one is least sure."""
+        top = torch.cat([self.logits(candidates[0], x).topk(2).values for x, _ in self._chunks(self._labels)])
+        rows = (top[:, 0] - top[:, 1]).topk(min(len(top), _DOUBTFUL), largest=False, sorted=False).indices
+        wrong = self._wrong(candidates, self.x[rows], self._labels[rows])
+        return (wrong - wrong[0] + self._wrong(candidates[:1], self.x, self._labels)) / len(self.x)
+
+    @torch.no_grad()
+    def _wrong(self, candidates: Tensor, x: Tensor, labels: Tensor) -> Tensor:
+        weights = self.projector.matrix(candidates).flatten(0, 1)
+        wrong, size = torch.zeros(len(candidates), device=self.device), max(64, _LOGITS // len(weights))
+        for part, right in zip(x.split(size), labels.split(size), strict=True):
+            chosen = kernels.linear(part, weights).view(len(part), len(candidates), -1).argmax(dim=2)
+            wrong += (chosen != right[:, None]).sum(dim=0)
+        return wrong
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
         """Coordinates, and the weight decay that the bound asks for at those coordinates."""
@@ -48,7 +63,7 @@ class HeadProblem(Problem):
         decay = 0.3 * max(float(moments.trace()), 1e-12) / self.n
         z = self.x.new_zeros(len(moments) * self.projector.left.shape[1])
         # Examples along the last axis: the products and the softmax vectorise over them, not over a few classes.
-        chunks = self._chunks(self.batches.targets, len(self.projector.left))
+        chunks = self._chunks(self.batches.targets)
         data = [(x.T.contiguous(), targets.movedim(0, -1)[None]) for x, targets in chunks]
         # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
         for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
@@ -82,15 +97,15 @@ class HeadProblem(Problem):
         z = inverse @ u.view(padding.shape)
         return z.masked_fill(padding, 0).flatten(), float(value - decay / 2 * z.square().sum())
 
-    def _chunks(self, targets: Tensor, outputs: int) -> Iterator[tuple[Tensor, Tensor]]:
-        size = max(64, _LOGITS // outputs)
+    def _chunks(self, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        size = max(64, _LOGITS // len(self.projector.left))
         return zip(self.x.split(size), targets.split(size), strict=True)
 
     def metric(self, z: Tensor, decay: float) -> lattice.Metric:
         """How much the objective minds a change of coordinates near its minimum z. The latest is remembered."""
         if self._metric is None or not torch.equal(self._metric[0], z):
             at, basis = z.to(self.device), self.projector.left
-            traces = [self._trace(at, *chunk) for chunk in self._chunks(self.batches.targets, len(basis))]
+            traces = [self._trace(at, *chunk) for chunk in self._chunks(self.batches.targets)]
             drawn, shares = curvature.draw_examples(torch.cat(traces))
             x = self.x[drawn]
             self._metric = z, curvature.head_metric(x, self.logits(at, x), shares, basis, self.dim, decay)

@@ -41,6 +41,14 @@ def on_grid(multiples: np.ndarray, exponent: int) -> Quantized:
     return Quantized(Grid(reach, exponent), multiples + reach)
 
 
+def rough_bits(points: Tensor) -> Tensor:
+    """About the length of each row's code: the entropy of its magnitudes, its signs, and the learning of each count."""
+    magnitudes, dim = points.abs().clamp(max=MAX_LEVELS // 2).long(), points.shape[1]
+    counts = points.new_zeros(len(points), MAX_LEVELS // 2 + 1).scatter_add_(1, magnitudes, torch.ones_like(points))
+    entropy = dim * torch.special.entr(counts / dim).sum(dim=1) / math.log(2)
+    return entropy + (dim - counts[:, 0]) + magnitudes.amax(dim=1) * math.log2(dim) / 2
+
+
 def nearby_points(target: Tensor, metric: Metric, width: int, count: int) -> Tensor:
     """`count` integer vectors near `target`, each block of the metric being rounded by itself."""
     points = target.new_zeros(count, len(target))

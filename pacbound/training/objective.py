@@ -34,12 +34,21 @@ def estimated_bound(error: float, bits: float, n: int, delta: float) -> float:
     return bounds.catoni(error * n, n, bounds.complexity(bits, delta))
 
 
-def price_of_a_nat(error: float, loss: float, dim: int, n: int, delta: float) -> float:
-    """The loss that is worth one nat of message.
+def errors_per_nat(error: float, dim: int, n: int, delta: float) -> float:
+    """The share of errors that costs the bound as much as one nat of message.
 
     The bound p solves kl(q || p) = c/n, so the ratio of its derivatives in c and in q is
-    1 / (n ln(p (1 - q) / (q (1 - p)))). The loss is taken to move in proportion to the error q, within limits.
+    1 / (n ln(p (1 - q) / (q (1 - p)))).
     """
-    q = min(max(error, 1 / n), 0.99)
+    q = _inside(error, n)
     p = min(estimated_bound(q, expected_bits(dim), n, delta), 0.999)
-    return min(max(loss / q, 1.0), 4.0) / (n * math.log(p * (1 - q) / (q * (1 - p))))
+    return 1 / (n * math.log(p * (1 - q) / (q * (1 - p))))
+
+
+def price_of_a_nat(error: float, loss: float, dim: int, n: int, delta: float) -> float:
+    """The loss that is worth one nat of message. It is taken to move in proportion to the error, within limits."""
+    return min(max(loss / _inside(error, n), 1.0), 4.0) * errors_per_nat(error, dim, n, delta)
+
+
+def _inside(error: float, n: int) -> float:
+    return min(max(error, 1 / n), 0.99)

@@ -14,7 +14,7 @@ from torch.optim.adamw import adamw
 FULL_CURVATURE = 4608
 _BLOCK = 256
 _WARM_UP = 0.03
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
+_ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 class Optimizer(Protocol):
@@ -47,7 +47,7 @@ class Adam:
             (slice(end - len(group), end), peak, group[0].new_zeros(()))
             for (group, peak), end in zip(groups, ends, strict=True)
         ]
-        self._options = _ADAM | {"weight_decay": weight_decay, "fused": True}
+        self._options: dict[str, Any] = _ADAM | {"weight_decay": weight_decay, "fused": True}
         self._state = {
             "means": [torch.zeros_like(parameter) for parameter in self._parameters],
             "squares": [torch.zeros_like(parameter) for parameter in self._parameters],

@@ -23,8 +23,8 @@ DEFAULT_LEVELS = 7
 _LR = 0.015
 # While a network is being rounded, as a share of its learning rate in training.
 _ROUNDING_PACE = 0.6
-# How many ends of the beam are compared on their true errors.
-_FINALISTS = 16
+# A quarter of the beam's ends are compared roughly, up to this many coordinates in all, and the best few exactly.
+_SHORTLIST_VALUES, _FINALISTS = 1 << 21, 4
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,14 @@ def _lattice(problem: Problem, trained: Trained, settings: Settings, checkpoints
         schedule = _schedule(problem, settings, _ROUNDING_PACE * learning_rate(problem, settings), share=1.0)
         return _best(problem, [round_progressively(problem, trained, step, schedule, settings, checkpoints, key)])
     metric, size = problem.metric(trained.z, trained.decay), lattice.step_size(trained.z, step)[1]
-    target = trained.z.to(problem.device) / size
-    points = lattice.nearby_points(target, metric, EFFORTS[settings.effort].width, _FINALISTS).numpy(force=True)
+    width = EFFORTS[settings.effort].width
+    count = max(_FINALISTS, min(width // 4, _SHORTLIST_VALUES // problem.dim))
+    points = lattice.nearby_points(trained.z.to(problem.device) / size, metric, width, count)
+    errors, lengths = problem.rough_errors(points), lattice.rough_bits(points)
+    worth = objective.errors_per_nat(float(errors[0]), problem.dim, problem.n, problem.delta) * math.log(2)
+    finalists = points[(errors + worth * lengths).topk(_FINALISTS, largest=False).indices].numpy(force=True)
     # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
-    return _best(problem, [lattice.on_grid(point, exponent=0) for point in points])
+    return _best(problem, [lattice.on_grid(point, exponent=0) for point in finalists])
 
 
 def _codebook(problem: Problem, trained: Trained, settings: Settings, checkpoints: Checkpoints, key: str) -> Rounded:

@@ -73,7 +73,7 @@ def test_features_and_curvature_stay_on_the_device(device, bars, monkeypatch):
     largest, certify = [], pipeline.certify
     monkeypatch.setattr(pipeline, "certify", lambda *given: largest.append(max(device.reads)) or certify(*given))
     pacbound.compute("scattering", bars(500), dim=100, effort="quick", model_options="size=0")
-    assert largest == [16 * 100], "the finalists among the roundings"
+    assert largest == [4 * 100], "the finalists among the roundings"
 
 
 def test_the_beam_search_never_involves_the_host(device):

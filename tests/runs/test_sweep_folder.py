@@ -12,6 +12,7 @@ import pacbound
 from pacbound import pipeline, preparation, progress
 from pacbound.errors import InputError
 from pacbound.reporting.summary import Sweep
+from pacbound.training import descent
 from pacbound.training.checkpoints import Checkpoints
 
 
@@ -100,6 +101,8 @@ def test_a_mistake_can_be_corrected_while_nothing_has_finished(small_sweep):
 @pytest.mark.parametrize("full_disk", [False, True])
 def test_an_interruption_loses_only_the_epoch_in_hand(small_sweep, out, tmp_path, monkeypatch, full_disk):
     options, real, epochs = {"model": "mlp", "dim": [6, 12], "epochs": 3, "quant_epochs": 0}, Checkpoints.save, []
+
+    monkeypatch.setattr(descent, "SECONDS_BETWEEN_CHECKPOINTS", 0)
 
     def no_room(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

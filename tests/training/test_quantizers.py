@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pacbound.core.message import Spec, decode, encode
-from pacbound.training import codebook, lattice
+from pacbound.training import codebook, lattice, lbfgs
 
 
 def test_straight_through_gradients_are_the_two_formulas():
@@ -80,3 +80,30 @@ def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
         < distortion(factor, babai, target)
         < distortion(factor, target.round(), target)
     )
+
+
+def test_searches_in_one_batch_find_what_each_finds_alone():
+    factors, targets = map(torch.stack, zip(*(problem(70, seed) for seed in range(3)), strict=True))
+    alone = [closest(target, factor, 16) for target, factor in zip(targets, factors, strict=True)]
+    assert torch.equal(lattice.closest_points(targets, factors, 16, refund=0)[:, 0], torch.stack(alone))
+
+
+def test_the_rough_length_follows_the_real_one():
+    points = (
+        torch.randn(6, 900, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.3, 2, 6)[:, None]
+    ).round()
+    real = torch.tensor([len(encode(Spec("linear", dim=900), lattice.on_grid(point.numpy(), 0))) for point in points])
+    header = real - lattice.rough_bits(points)
+    assert real.max() - real.min() > 1000 and header.max() - header.min() < 8
+
+
+def test_lbfgs_solves_an_ill_conditioned_quadratic_and_stops():
+    curvatures, goal, calls = torch.logspace(-2, 1, 8), torch.arange(8.0), []
+
+    def function(x):
+        calls.append(x)
+        return 1 + (curvatures * (x - goal) ** 2).sum() / 2, curvatures * (x - goal)
+
+    x, value = lbfgs.minimise(function, torch.zeros(8), 500)
+    torch.testing.assert_close(x, goal, atol=0.02, rtol=0)
+    assert float(value) == pytest.approx(1) and len(calls) < 100
