@@ -36,6 +36,8 @@ CASES = {
     "torch-dataset": (given.torch_dataset, None),
     "frame": (given.frame, None),
     "photos": (given.photos, None),
+    "untidy": (given.untidy, None),
+    "stages": (given.stages, None),
     "npz": ("data/shifted.npz", None),
     "parquet": ("data/typed.parquet", None),
     "semicolons": ("data/semicolons.csv", None),

@@ -92,6 +92,30 @@ def photos(folder):
     return folder / "photos"
 
 
+def untidy(folder):
+    """It has a header of numbers, text among numbers, decomposed accents, free text and a pair of stray quotes."""
+    rows = [
+        [
+            f"{a:.3f}" if c > 0.13 else "pending",
+            ("Ko\u0308ln", "Bonn")[int(b < 0.5)],
+            "ring back" if c > 0.7 else f"no. {i}",
+        ]
+        for i, (a, b, c) in enumerate(zip(*uniform(3, 300), strict=True))
+    ]
+    rows[100][2], rows[110][2] = '"as new', 'pipe of 12"'
+    lines = ("\t".join(["ab"[int(a + b > 1)], *row]) for row, a, b in zip(rows, *uniform(3, 300)[:2], strict=True))
+    (folder / "untidy.tsv").write_bytes("\n".join(["kind\t1\t2\t3", *lines]).encode())
+    return folder / "untidy.tsv"
+
+
+def stages(folder):
+    """Its two classes have the names of splits."""
+    root = photos(folder)
+    (root / "a").rename(root / "Testing")
+    (root / "b").rename(root / "Training")
+    return root
+
+
 def small(input_shape, num_classes):
     layers = [nn.Flatten(), nn.Linear(math.prod(input_shape), 12), nn.BatchNorm1d(12), nn.ReLU()]
     return nn.Sequential(*layers, nn.Linear(12, num_classes))

@@ -53,7 +53,7 @@ CHANGES = [
     ("data/builtin.py", "255 // 16", "254 // 16", "linear-dense"),
     ("data/splits.py", "SCHEMA_ROWS = (30,", "SCHEMA_ROWS = (31,", "table"),
     ("data/scaling.py", "(high - low) / 2, high", "(high - low) / 3, high", "semicolons"),
-    ("data/columns.py", "NUMERIC_SHARE = 0.8", "NUMERIC_SHARE = 1.0", "semicolons"),
+    ("data/columns.py", "NUMERIC_SHARE = 0.8", "NUMERIC_SHARE = 0.95", "untidy"),
     ("data/columns.py", "TEXT_BYTES = 2048", "TEXT_BYTES = 2047", "hub-text"),
     ("data/images.py", "Resampling.BICUBIC", "Resampling.BILINEAR", "camera"),
     ("data/images.py", '"white"', '"black"', "camera"),
