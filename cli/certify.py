@@ -17,6 +17,8 @@ from pacbound.settings import Settings
 from . import terminal
 from .options import Config, Json, ReopeningOptions, Report, out_option, with_options
 
+_NOT_CHECKED = "the number of errors, the data and its size, and the model and any prior"
+
 
 @with_options(Settings)
 def compute(
@@ -64,14 +66,23 @@ def _new_file() -> Iterator[Path]:
 
 
 @with_options(ReopeningOptions)
-def verify(report: Report, as_json: Json = False, **options: Any) -> None:
+def verify(
+    report: Report,
+    no_data: Annotated[
+        bool, typer.Option("--no-data", help="Check only that the figures follow from each other.")
+    ] = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
     """Check a certificate against the data. Exits 0 if its claim holds, 1 if not, and 2 for unreadable input."""
     with terminal.working():
-        verdict = pacbound.verify(report, **options)
+        verdict = pacbound.verify(report, no_data=no_data, **options)
     if as_json:
-        terminal.emit(
-            json.dumps({"holds": bool(verdict), "errors": verdict.errors, "problems": verdict.problems}) + "\n"
-        )
+        outcome = {"consistent": bool(verdict), "not_checked": _NOT_CHECKED} if no_data else {"holds": bool(verdict)}
+        terminal.emit(json.dumps(outcome | {"errors": verdict.errors, "problems": verdict.problems}) + "\n")
+    elif verdict and no_data:
+        terminal.say("Consistent: the bound follows from the message's length and the claimed errors, n and delta.")
+        terminal.say(f"Not checked: {_NOT_CHECKED}. So the claim may still be false.", "yellow")
     elif verdict:
         from pacbound.reporting import wording
 

@@ -1,6 +1,7 @@
 """Results go to stdout; progress, notes and errors to stderr. Users' text is never read as markup."""
 
 import logging
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -16,8 +17,16 @@ from pacbound.training.launch import is_leader
 if TYPE_CHECKING:
     from pacbound.core.certificate import Certificate
 
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody is reading, which must not change the exit code: rich's own 1 would say that a claim is false."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        self.quiet = True
+
+
 # Under torchrun, the first rank speaks for all.
-stdout, stderr = Console(quiet=not is_leader()), Console(stderr=True, quiet=not is_leader())
+stdout, stderr = _Console(quiet=not is_leader()), _Console(stderr=True, quiet=not is_leader())
 # In a log, a stage is named only once it has lasted a while.
 _LOG_EVERY_SECONDS, _BRIEF_SECONDS = 10, 1
 
@@ -36,8 +45,11 @@ def note(value: object, style: str = "") -> None:
 
 def emit(text: str) -> None:
     """For another program to read."""
-    if is_leader():
-        print(text, end="")
+    try:
+        if is_leader():
+            print(text, end="", flush=True)
+    except BrokenPipeError:
+        stdout.on_broken_pipe()
 
 
 def show_rows(rows: Iterable[tuple[str, str]]) -> None:

@@ -3,20 +3,19 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from pacbound.api import compute, load, verify
-from pacbound.errors import InputError, PacboundError
-
 if TYPE_CHECKING:
     from pacbound.analysis.api import analyze, compress_filters
+    from pacbound.api import compute, load, verify
     from pacbound.certified import Certified
     from pacbound.core.certificate import Certificate
+    from pacbound.core.verdict import Verdict
+    from pacbound.errors import InputError, PacboundError
     from pacbound.estimator import CertifiedClassifier
     from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
     from pacbound.models.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
     from pacbound.models.filters import CompressedConv2d, compress_conv2d
     from pacbound.reporting.page import report
     from pacbound.runs.sweep import sweep
-    from pacbound.verifier import Verdict
 
 __all__ = [
     "RIM",
@@ -45,15 +44,17 @@ __all__ = [
 # training code.
 _ON_DEMAND = {
     "analysis.api": ("analyze", "compress_filters"),
+    "api": ("compute", "load", "verify"),
     "certified": ("Certified",),
     "core.certificate": ("Certificate",),
+    "core.verdict": ("Verdict",),
+    "errors": ("InputError", "PacboundError"),
     "estimator": ("CertifiedClassifier",),
     "models.bottleneck": ("DiscreteBottleneck", "Traffic"),
     "models.communication": ("RIM", "DiscreteMessagePassing", "DiscreteTransformerLayer"),
     "models.filters": ("CompressedConv2d", "compress_conv2d"),
     "reporting.page": ("report",),
     "runs.sweep": ("sweep",),
-    "verifier": ("Verdict",),
 }
 
 
@@ -62,3 +63,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(importlib.import_module(f"pacbound.{module}"), name)
     raise AttributeError(f"module 'pacbound' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

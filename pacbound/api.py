@@ -9,7 +9,7 @@ from pacbound.settings import Settings
 if TYPE_CHECKING:
     from pacbound.certified import Certified
     from pacbound.core.certificate import Certificate
-    from pacbound.verifier import Verdict
+    from pacbound.core.verdict import Verdict
 
 
 def compute(
@@ -38,30 +38,35 @@ def verify(
     data_dir: StrPath | None = None,
     prior_weights: StrPath | None = None,
     device: str = "auto",
+    no_data: bool = False,
 ) -> "Verdict":
     """Check a certificate from its message and the data alone. The verdict is true if the claim holds.
 
     A dataset or model that is not built in must be given again: nothing that a certificate names is opened.
+    With `no_data`, only the arithmetic is checked: the errors are not counted, so the claim may still be false.
     """
+    from pacbound.core import arithmetic
     from pacbound.core.certificate import located
+    from pacbound.core.verdict import Verdict
 
     claim, folder = located(certificate)
+    if no_data:
+        return Verdict(claim, tuple(arithmetic.problems(claim)))
     from pacbound import verifier
     from pacbound.core.evaluation import choose_device
-    from pacbound.data.loading import reload_task
-    from pacbound.reopening import reopen_prior
+    from pacbound.reopening import reopen_prior, reopen_task
 
-    where, task = choose_device(device), reload_task(claim.dataset, dataset, data_dir)
+    where, task = choose_device(device), reopen_task(claim, dataset, data_dir, model)
     if problem := verifier.other_data(claim, task):
-        return verifier.Verdict(claim, (problem,))
+        return Verdict(claim, (problem,))
     return verifier.check(claim, task, reopen_prior(claim, task.info, model, prior_weights, folder), where)
 
 
 def load(certificate: StrPath, *, model: Any = None, prior_weights: StrPath | None = None) -> "Certified":
-    """Read a certificate and rebuild its classifier. This needs no data, and so checks no claim: `verify` does."""
-    from pacbound.core.certificate import located
+    """Read a certificate and rebuild its classifier. This needs no data, and so checks only its arithmetic."""
+    from pacbound.core.arithmetic import opened
 
-    claim, folder = located(certificate)
+    claim, folder = opened(certificate)
     from pacbound.certified import Certified
     from pacbound.reopening import reopen_prior
 

@@ -12,6 +12,7 @@ from pacbound import verifier
 from pacbound.core import evaluation
 from pacbound.core.certificate import Certificate
 from pacbound.data.loading import prepare_inputs
+from pacbound.data.source import Resize
 from pacbound.errors import InputError
 from pacbound.files import StrPath, as_path
 from pacbound.models.classifier import Classifier, rebuild
@@ -36,6 +37,7 @@ class Certified(Certificate):
 
     _classifier: Classifier = PrivateAttr()
     _weights: Weights | None = PrivateAttr(None)
+    _resize: Resize | None = PrivateAttr(None)
 
     @classmethod
     def of(cls, certificate: Certificate, prior: Prior) -> Self:
@@ -44,6 +46,7 @@ class Certified(Certificate):
         certified = cls(**dict(certificate))
         decoded = certificate.message.decoded()
         certified._classifier, certified._weights = rebuild(decoded, certificate.dataset, prior), prior.weights
+        certified._resize = prior.resize
         # A built-in stem is shared by the whole process, and the caller may change this one.
         if decoded.spec.model != "declared":
             certified._classifier = copy.deepcopy(certified._classifier)
@@ -58,11 +61,11 @@ class Certified(Certificate):
 
     def prepare(self, data: Any) -> Any:
         """New data as the tensor that `classifier` takes."""
-        return evaluation.as_input(prepare_inputs(self.dataset, data).x)
+        return evaluation.as_input(prepare_inputs(self.dataset, data, self._resize).x)
 
     def predict(self, data: Any, device: str = "cpu") -> Prediction:
         """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were."""
-        inputs, where = prepare_inputs(self.dataset, data), evaluation.choose_device(device)
+        inputs, where = prepare_inputs(self.dataset, data, self._resize), evaluation.choose_device(device)
         with users_code("Running the model"):
             chosen = evaluation.predict(self._classifier.to(where), inputs.x, where).classes
         self._classifier.cpu()

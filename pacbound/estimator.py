@@ -3,20 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pacbound.api import compute
+from pacbound.core.seeds import SPLIT_SEED, Stream
 from pacbound.data.labels import label_text
 from pacbound.errors import InputError, listing
+from pacbound.guards.pipelines import refuse_fitted_steps
 
 
 class CertifiedClassifier(ClassifierMixin, BaseEstimator):
     """After `fit`, `bound_` bounds the error on new examples, and `certificate_` is the proof.
 
     `options` takes any other option of `pacbound.compute`. Give it raw features: a scaler, PCA or feature
-    selection that was fitted on the same rows, as in a Pipeline, carries data in uncounted and voids the bound.
+    selection that was fitted on the same rows would carry data in uncounted, so it refuses to follow one in a
+    Pipeline. Give such a transformer as `preprocess` instead. It is fitted on a seeded share of the rows, and only
+    the others, `certified_rows_`, are certified.
     """
 
     def __init__(
@@ -28,12 +33,16 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
         delta: float = 0.05,
         effort: str = "normal",
         seed: int = 0,
+        preprocess: Any = None,
+        preprocess_fraction: float = 0.3,
         options: dict[str, Any] | None = None,
     ) -> None:
         self.model, self.dim, self.levels, self.delta = model, dim, levels, delta
         self.effort, self.seed, self.options = effort, seed, options
+        self.preprocess, self.preprocess_fraction = preprocess, preprocess_fraction
 
     def fit(self, X: Any, y: Any) -> Self:
+        refuse_fitted_steps()
         x, y = self._inputs(X, reset=True), column_or_1d(y, warn=True)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
@@ -41,18 +50,42 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Some labels are spellings of one class: {listing(self.classes_)}. Use one for each.")
         parameters = self.get_params(deep=False)
         options = parameters.pop("options") or {}
+        del parameters["preprocess"], parameters["preprocess_fraction"]
+        self.certified_rows_, self.preprocess_ = np.arange(len(y)), None
+        if self.preprocess is not None:
+            x, y = self._fit_preprocess(x, y, options)
         self.certificate_ = compute(dataset=(x, _names(y)), **parameters, **options)
         self.bound_ = self.certificate_.bound
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        names = self.certificate_.predict(self._inputs(X, reset=False)).classes
+        names = self.certificate_.predict(self._prepared(self._inputs(X, reset=False))).classes
         places = _places(self.classes_)
         return self.classes_[[places.get(name, 0) for name in names]]
 
+    def _fit_preprocess(self, x: Any, y: np.ndarray, options: dict[str, Any]) -> tuple[Any, np.ndarray]:
+        """Returns the rows to certify."""
+        size = round(self.preprocess_fraction * len(y))
+        if not 0 < size < len(y):
+            raise InputError(f"preprocess_fraction {self.preprocess_fraction} leaves no rows to fit on or to certify.")
+        if chosen := {"group", "duplicates", "test_dataset"} & set(options):
+            raise InputError(
+                f"`preprocess` splits the rows as they are, so it cannot go with the option {min(chosen)}."
+            )
+        left_out, rows = map(np.sort, np.split(Stream(SPLIT_SEED, "preprocess").permutation(len(y)), [size]))
+        self.certified_rows_ = rows
+        self.preprocess_ = clone(self.preprocess).fit(_safe_indexing(x, left_out), y[left_out])
+        return self._prepared(_safe_indexing(x, rows)), y[rows]
+
+    def _prepared(self, x: Any) -> Any:
+        if self.preprocess_ is None:
+            return x
+        x = self.preprocess_.transform(x)
+        return x if hasattr(x, "columns") else np.asarray(x.toarray() if hasattr(x, "toarray") else x, np.float32)
+
     def _inputs(self, X: Any, reset: bool) -> Any:
-        if hasattr(X, "columns"):
+        if hasattr(X, "columns") or self.preprocess is not None:
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=[np.float32, np.uint8], allow_nd=True)
 

@@ -3,13 +3,20 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from pacbound.core import evaluation
-from pacbound.core.certificate import DatasetInfo
+from pacbound.core.certificate import FORMAT, DatasetInfo, Format
+from pacbound.core.message import Spec
 from pacbound.data.images import MAX_FITTED_SIDE
 from pacbound.data.loading import load_task
+from pacbound.data.source import Request
 from pacbound.data.task import Task
 from pacbound.errors import InputError
+from pacbound.guards import audit, dependence
 from pacbound.models import hub, priors, user
+from pacbound.models.batch_statistics import refuse_batch_dependence
+from pacbound.models.hub import format1
 from pacbound.models.network import Prior
 from pacbound.models.weights import read_weights, weights_of
 from pacbound.progress import log
@@ -73,11 +80,20 @@ def check_settings(settings: Settings) -> None:
     evaluation.choose_device(settings.device)
 
 
-def open_task(settings: Settings) -> Task:
+def open_task(settings: Settings, version: Format = FORMAT) -> Task:
+    """Only a sweep that goes on in an earlier release's folder asks for another `version`."""
     check_settings(settings)
+    task = _load(settings, version)
+    dependence.refuse_many_repeats(task)
+    return task
+
+
+def _load(settings: Settings, version: Format) -> Task:
     if hub.is_hub(settings.model):
-        return load_task(settings, text=hub.reads_text(settings.model), image_side=hub.IMAGE_SIDE, rescale=False)
-    task = load_task(settings, rescale=not is_transfer(settings))
+        text, resize = hub.reads_text(settings.model), hub.resize_for(settings.model, version)
+        side = format1.IMAGE_SIDE if version == 1 else None
+        return load_task(settings, Request(text=text, resize=resize, image_side=side, version=version, rescale=False))
+    task = load_task(settings, Request(version=version, rescale=not is_transfer(settings)))
     shrunk = task.info.kind == "images" and max(task.info.input_shape) >= MAX_FITTED_SIDE
     if is_transfer(settings) and settings.tune == "none" and (task.info.kind == "table" or shrunk):
         raise InputError(
@@ -102,14 +118,26 @@ def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> 
         prior = Prior()
     else:
         prior = priors.from_scratch(settings.model, task.info)
+        assert prior.build
+        audit.check_blank_model(prior.build(Spec(dim=1)).body, task.info)
         log.warning(f"Every weight of {prior.name} is drawn again from the seed: whatever it had learned is not kept.")
     bench = Workbench(
         task, prior, StoredFeatures(device), checkpoints, task.train, soft_targets(task, settings, device)
     )
     if prior.setting == "transfer" and prior.info:
+        _refuse_a_random_network(task, prior, device)
         info = prior.info.model_copy(update={"leak_check": leaks.check_against_test_data(bench)})
         bench.prior = replace(prior, info=info)
     return bench
+
+
+def _refuse_a_random_network(task: Task, prior: Prior, device: torch.device) -> None:
+    """Features are computed once, so randomness in them would otherwise show only when `verify` failed."""
+    assert prior.build
+    network = prior.build(Spec(dim=1, options=prior.options) if prior.trainable else Spec())
+    with user.users_code("Running the pretrained network"):
+        frozen = (network.stem or network.body).eval().to(device)
+        refuse_batch_dependence(frozen, evaluation.as_input(task.train.x[:3], device))
 
 
 def _source(settings: Settings) -> str | None:
@@ -122,6 +150,8 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
     for part in source.split("; "):
         leaks.refuse_named_dataset(part, data)
     if hub.is_hub(settings.model):
+        if tune == "none" and data.format_version == 1:
+            raise InputError("This folder's format did not use a model's own processor. Choose another --out.")
         return priors.from_hub(settings.model, data, source, tune, settings.resolution or 0)
     file = settings.prior_weights
     weights = read_weights(file) if file else weights_of(user.instantiate(settings.model, data))

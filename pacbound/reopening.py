@@ -5,11 +5,30 @@ from pathlib import Path
 from typing import Any
 
 from pacbound.core.certificate import Certificate, DatasetInfo
+from pacbound.data.loading import reload_task
+from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.files import StrPath
 from pacbound.models import cells, hub, priors
+from pacbound.models.hub import format1
 from pacbound.models.network import Prior
 from pacbound.models.weights import Weights, read_weights, stored_name
+
+
+def reopen_task(certificate: Certificate, dataset: Any, data_dir: StrPath | None, model: Any) -> Task:
+    _check_model(certificate, model)
+    return reload_task(
+        certificate.dataset, dataset, data_dir, hub.resize_for(model, certificate.dataset.format_version)
+    )
+
+
+def _check_model(certificate: Certificate, model: Any) -> None:
+    priors.check_name(model)
+    if model is None and certificate.prior and not priors.is_built_in(certificate.model):
+        raise InputError(
+            f"This certificate is for the model {certificate.model}. Nothing that a certificate names is run or "
+            "fetched, so name the model yourself with --model."
+        )
 
 
 def reopen_prior(
@@ -18,18 +37,13 @@ def reopen_prior(
     """`folder` holds the certificate, and the weights that were saved with it."""
     info = certificate.prior
     _check_preparation(certificate)
-    priors.check_name(model)
+    _check_model(certificate, model)
     if info is None:
         if model not in (None, certificate.model) or prior_weights:
             raise InputError(
                 f"This certificate is for the built-in {certificate.model}, so it takes no model or weights."
             )
         return Prior()
-    if model is None and not priors.is_built_in(certificate.model):
-        raise InputError(
-            f"This certificate is for the model {certificate.model}. Nothing that a certificate names is run or "
-            "fetched, so name the model yourself with --model."
-        )
     if prior_weights and (info.weights_sha256 is None or hub.is_hub(model)):
         raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
     model = certificate.model if model is None else model
@@ -56,7 +70,8 @@ def reopen_prior(
 def _check_preparation(certificate: Certificate) -> None:
     """How the data is read follows from the model and the setting. As a free choice it would have to be paid for."""
     data = certificate.dataset
-    side = hub.IMAGE_SIDE if hub.is_hub(certificate.model) and data.kind == "images" else None
+    squeezed = data.format_version == 1 and hub.is_hub(certificate.model) and data.kind == "images"
+    side = format1.IMAGE_SIDE if squeezed else None
     unscaled = data.input_dtype == "float32" and data.preparation is None
     if (data.preparation or {}).get("image_side") != side or (unscaled and certificate.setting != "transfer"):
         raise InputError("The certificate is damaged: its data is not prepared as its model and setting require.")

@@ -69,8 +69,8 @@ class DataOptions(Options):
 
     dataset: Any = Field(
         "digits",
-        description="digits, mnist, fashion-mnist, cifar10, cifar100 or svhn; a .csv, .tsv, .parquet or .npz file; "
-        "a folder of images with a folder for each class; or hf:NAME.",
+        description="digits, mnist, fashion-mnist, cifar10, cifar100 or svhn; a .csv, .tsv, .xlsx, .jsonl, .parquet "
+        "or .npz file; a folder of images with a folder for each class; or hf:NAME.",
     )
     data_dir: DataDir = None
     test_dataset: Any = Field(None, description="Test data in the same form, for information only.")
@@ -78,8 +78,16 @@ class DataOptions(Options):
     classes: Annotated[tuple[str, ...], BeforeValidator(split_commas)] | None = Field(
         None, description="The class names, with commas between them, if you know them without looking at the data."
     )
-    group: str | None = Field(None, description="A column, such as a patient's ID. One row of each group is certified.")
+    group: str | None = Field(
+        None,
+        description="What rows share, such as a patient: a table's column, an array in an .npz file, or for images "
+        "'folder' or a pattern of their paths. One row of each group is certified.",
+    )
     duplicates: Literal["keep", "drop"] | None = Field(None, description="What to do with repeated examples.")
+    independent: bool = Field(
+        False,
+        description="State that the rows are independent draws, whatever they look like. The certificate says so.",
+    )
     train_size: int | None = Field(None, ge=1, description="Use a seeded, uniform subset of this many examples.")
     shuffle_labels: bool = Field(False, description="Give the examples random labels.")
     shuffle_pixels: bool = Field(False, description="Put the pixels of every image in one fixed random order.")

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from pacbound.core import bits, bounds, class_bounds, environment
+from pacbound.core import arithmetic, class_bounds, environment
 from pacbound.core.bits import MessageError
-from pacbound.core.certificate import Certificate, MessageInfo, PriorInfo
+from pacbound.core.certificate import Certificate, PriorInfo
 from pacbound.core.evaluation import as_input
 from pacbound.core.message import Decoded, decode
-from pacbound.core.records import TOLERANCE, same
+from pacbound.core.records import same
+from pacbound.core.verdict import Verdict
 from pacbound.data.task import Task
 from pacbound.errors import InputError
 from pacbound.models import pinning
-from pacbound.models.audit import refuse_batch_dependence
+from pacbound.models.batch_statistics import refuse_batch_dependence
 from pacbound.models.classifier import Classifier, Features, rebuild
 from pacbound.models.network import Prior
 from pacbound.models.user import users_code
@@ -25,30 +26,25 @@ BUILT_IN = "The built-in architectures and the message format were fixed without
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """True if the certificate's claim holds."""
+class Counted:
+    """A new certificate, and which of the certified and of the test examples are errors."""
 
     certificate: Certificate
-    # Each way in which the claim fails, in a sentence.
-    problems: tuple[str, ...]
-    # The verifier's own count, if it got that far.
-    errors: int | None = None
-
-    def __bool__(self) -> bool:
-        return not self.problems
+    wrong: np.ndarray
+    test_wrong: np.ndarray | None
 
 
-def certify(message: str, task: Task, prior: Prior, delta: float, features: Features) -> Certificate:
+def certify(message: str, task: Task, prior: Prior, delta: float, features: Features) -> Counted:
     decoded = _decode(message, task)
     classifier = _classifier(decoded, task, prior, features.device)
     predictions = features.predict(classifier, task.train.x, cautious=True)
     wrong = predictions.wrong(task.train.y) | predictions.near_tie
-    test = task.test
+    test_wrong = features.predict(classifier, task.test.x).wrong(task.test.y) if task.test else None
     certificate = Certificate(
-        format_version=1,
-        **_consequences(message, decoded, int(wrong.sum()), task, prior, delta),
+        **arithmetic.consequences(message, len(task.charged), int(wrong.sum()), len(wrong), delta)
+        | _context(decoded, task, prior),
         class_bounds=class_bounds.if_unbalanced(task.train.y, wrong, len(task.info.classes), len(message), delta),
-        test_error=float(features.predict(classifier, test.x).wrong(test.y).mean()) if test else None,
+        test_error=None if test_wrong is None else float(test_wrong.mean()),
         dataset=task.info,
         prior=prior.info,
         probe_outputs=pinning.probe_outputs(classifier, task.info) if prior.info else None,
@@ -56,17 +52,16 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
         seconds=0,
     )
     # A certificate leaves only after it has passed the check that everyone else will run.
-    if not (verdict := _judge(certificate, message, decoded, predictions.wrong(task.train.y), task, prior)):
+    if not (verdict := _judge(certificate, decoded, predictions.wrong(task.train.y), task, prior)):
         raise AssertionError(verdict.problems)
-    return certificate
+    return Counted(certificate, wrong, test_wrong)
 
 
 def check(certificate: Certificate, task: Task, prior: Prior, device: torch.device) -> Verdict:
     if problem := other_data(certificate, task) or other_prior(certificate, prior):
         return Verdict(certificate, (problem,))
     try:
-        message = certificate.message.unpacked()
-        decoded = _decode(message, task)
+        decoded = _decode(certificate.message.unpacked(), task)
         classifier = _classifier(decoded, task, prior, device)
     except InputError as error:
         return Verdict(certificate, (f"The message gives no classifier. {error}",))
@@ -74,7 +69,7 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
         return Verdict(certificate, (problem,))
     with users_code("Running the model"):
         wrong = Features(device).predict(classifier, task.train.x).wrong(task.train.y)
-    return _judge(certificate.model_copy(update={"dataset": task.info}), message, decoded, wrong, task, prior)
+    return _judge(certificate.model_copy(update={"dataset": task.info}), decoded, wrong, task, prior)
 
 
 def _decode(message: str, task: Task) -> Decoded:
@@ -123,58 +118,24 @@ def other_data(certificate: Certificate, task: Task) -> str | None:
     return f"The data gives another {', '.join(differing)} than the certificate states." if differing else None
 
 
-def _consequences(
-    message: str, decoded: Decoded, errors: int, task: Task, prior: Prior, delta: float
-) -> dict[str, Any]:
-    """The fields of a certificate that follow from its message, its count of errors and its delta."""
-    n, spec, c = len(task.train), decoded.spec, bounds.complexity(len(message), delta)
-    declared = spec.model == "declared"
+def _context(decoded: Decoded, task: Task, prior: Prior) -> dict[str, Any]:
+    """The fields of a certificate that follow from its data and its prior."""
     return {
-        "bound": bounds.catoni(errors, n, c),
-        "other_bounds": {"binomial": bounds.binomial(errors, n, c), "hoeffding": bounds.hoeffding(errors, n, c)},
-        "delta": delta,
-        "n": n,
-        "train_errors": errors,
-        "train_error": errors / n,
-        "kl_nats": bounds.kl_nats(len(message)),
-        "message": MessageInfo(
-            bits=len(message),
-            base64=bits.to_base64(message),
-            sha256=bits.checksum(message),
-            charges=len(spec.charged),
-            breakdown=decoded.breakdown,
-            estimated_bits=decoded.quantized.estimated_bits,
-        ),
-        "dim": spec.dim,
-        "levels": decoded.quantized.levels,
-        "projector": spec.projector if spec.dim else None,
-        "model": prior.name if declared else spec.model,
-        "model_options": spec.options,
-        "seed": spec.seed,
+        "format_version": task.info.format_version,
+        "n": len(task.train),
+        "model": prior.name if decoded.spec.model == "declared" else decoded.spec.model,
         "setting": prior.setting,
         "assumptions": (INDEPENDENCE, BUILT_IN, *task.assumptions, *prior.assumptions),
     }
 
 
-def _judge(claim: Certificate, message: str, decoded: Decoded, wrong: np.ndarray, task: Task, prior: Prior) -> Verdict:
+def _judge(claim: Certificate, decoded: Decoded, wrong: np.ndarray, task: Task, prior: Prior) -> Verdict:
     errors, problems = int(wrong.sum()), []
     if errors > claim.train_errors:
         problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
-    due = _consequences(message, decoded, min(claim.train_errors, len(wrong)), task, prior, claim.delta)
-    due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
-    for name, value in [("bound", claim.bound), *claim.other_bounds.items()]:
-        if value < due_bounds[name] - TOLERANCE:
-            problems.append(
-                f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "
-                f"which give {due_bounds[name]:.6g}."
-            )
-    problems += [
-        f"The field {name} is not what the message, the data and the claimed errors give."
-        for name, value in due.items()
-        if not same(getattr(claim, name), value)
-    ]
-    if claim.class_bounds and not class_bounds.hold(
-        claim.class_bounds, task.train.y, wrong, len(task.info.classes), len(message)
-    ):
-        problems.append("The bounds on each class do not follow from the errors in each class.")
+    problems += arithmetic.problems(claim) + arithmetic.differences(claim, _context(decoded, task, prior))
+    if claim.message.charges != len(task.charged):
+        problems.append("The message pays for other facts than this dataset needs.")
+    if claim.class_bounds and not class_bounds.cover(claim.class_bounds, task.train.y, wrong, len(task.info.classes)):
+        problems.append("The errors or the examples in some class are not as the certificate claims.")
     return Verdict(claim, tuple(problems), errors)

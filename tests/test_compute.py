@@ -101,7 +101,9 @@ def test_one_coordinate_and_one_level(bars):
 
 def test_the_test_set_selects_nothing(bars):
     x, y = bars(300)
-    results = [pacbound.compute("linear", (x, y), test_dataset=test) for test in (None, (x, y), (x, (y + 1) % 3))]
+    results = [
+        pacbound.compute("linear", (x, y), test_dataset=test) for test in (None, (x, y), (x[:2], (y[:2] + 1) % 3))
+    ]
     assert len({result.message.sha256 for result in results}) == 1
     assert results[0].test_error is None and results[1].test_error < 0.2 < results[2].test_error
 

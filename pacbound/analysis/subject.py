@@ -11,10 +11,11 @@ from pacbound import verifier
 from pacbound.analysis.options import SubjectOptions
 from pacbound.analysis.records import Claim
 from pacbound.certified import Certified
-from pacbound.core import evaluation
-from pacbound.core.certificate import Certificate, located
+from pacbound.core import arithmetic, evaluation
+from pacbound.core.certificate import Certificate
 from pacbound.core.seeds import SPLIT_SEED, Stream
-from pacbound.data.loading import load_task, reload_task
+from pacbound.data.loading import load_task
+from pacbound.data.source import Request
 from pacbound.data.task import Examples, Task
 from pacbound.errors import InputError
 from pacbound.files import StrPath
@@ -24,7 +25,7 @@ from pacbound.models.initial import initialise
 from pacbound.models.network import Prior
 from pacbound.models.subspace import Subspace, build_network
 from pacbound.models.weights import load_into, read_weights, weights_of
-from pacbound.reopening import reopen_prior
+from pacbound.reopening import reopen_prior, reopen_task
 from pacbound.settings import DataOptions, MessageOptions, flag
 
 
@@ -75,9 +76,9 @@ def open_subject(certificate: StrPath | Certificate | None, options: SubjectOpti
     fixed = options.model_fields_set & {*DataOptions.model_fields, "weights"} - {"dataset", "data_dir"}
     if fixed:
         raise InputError(f"A certificate fixes its own weights and data, so leave out {flag(min(fixed))}.")
-    claim, folder = located(certificate)
+    claim, folder = arithmetic.opened(certificate)
     dataset = options.dataset if "dataset" in options.model_fields_set else None
-    task = reload_task(claim.dataset, dataset, options.data_dir)
+    task = reopen_task(claim, dataset, options.data_dir, options.model)
     if problem := verifier.other_data(claim, task):
         raise InputError(problem)
     prior = reopen_prior(claim, task.info, options.model, options.prior_weights, folder)
@@ -92,7 +93,7 @@ def _from_weights(options: SubjectOptions, device: torch.device) -> Subject:
         raise InputError("Without a certificate, name the network's data with --dataset.")
     priors.check_name(model)
     weights = read_weights(options.weights) if options.weights else weights_of(model)
-    task = load_task(options, rescale=False)
+    task = load_task(options, Request(rescale=False))
     network = priors.architecture(model, task.info).eval()
     load_into(network, weights)
     return Subject(user.display_name(model), task, Classifier(None, user.with_logits(network, task.info)), device)

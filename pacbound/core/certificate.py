@@ -10,8 +10,12 @@ from pacbound.core import bits, message
 from pacbound.core.records import Count, Document, Fraction, Record
 from pacbound.files import StrPath, as_path
 
+# Formats differ in how data is read and prepared. New certificates have the latest.
+Format = Literal[1, 2]
+FORMAT: Format = 2
 MAX_MESSAGE_BITS = 1 << 24
 MAX_EXAMPLE_VALUES = 1 << 24
+MAX_ROWS = 50_000_000
 MAX_CLASSES = 100_000
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
@@ -51,6 +55,7 @@ class DatasetInfo(Record):
 
     name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
     sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
+    format_version: Format = Field(default=1, description="The format whose rules read and prepare the data.")
     kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
     input_shape: Annotated[
         tuple[Annotated[Count, Field(ge=1)], ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)
@@ -90,7 +95,7 @@ class Certificate(Document):
 
     called = "certificate"
 
-    format_version: Literal[1]
+    format_version: Format
     bound: Fraction
     delta: Annotated[float, Field(gt=0, lt=1)]
     n: Annotated[Count, Field(ge=1)]

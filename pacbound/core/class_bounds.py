@@ -5,11 +5,12 @@ listed ones would hide that, so then there are none.
 """
 
 import math
+import operator
 
 import numpy as np
 
 from pacbound.core import bounds
-from pacbound.core.certificate import ClassBounds
+from pacbound.core.certificate import Certificate, ClassBounds
 from pacbound.core.records import same
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
@@ -23,12 +24,23 @@ def if_unbalanced(labels: np.ndarray, wrong: np.ndarray, classes: int, bits: int
     return _bounds(examples, errors, bits, delta) if max(examples) >= UNBALANCED * min(examples) else None
 
 
-def hold(claim: ClassBounds, labels: np.ndarray, wrong: np.ndarray, classes: int, bits: int) -> bool:
-    if labels.min() < 0 or len(claim.errors) != classes:
+def add_up(certificate: Certificate, bits: int) -> bool:
+    """Whether the claimed bounds follow from the claimed counts, and those fit the certificate's own."""
+    claim = certificate.class_bounds
+    assert claim
+    if not len(claim.examples) == len(claim.errors) == len(certificate.dataset.classes):
         return False
-    examples, errors = _counts(labels, classes), _counts(labels[wrong], classes)
-    covered = all(found <= claimed <= n for found, claimed, n in zip(errors, claim.errors, examples, strict=True))
-    return covered and same(claim.model_dump(), _bounds(examples, claim.errors, bits, claim.delta).model_dump())
+    if sum(claim.examples) != certificate.n or any(map(operator.gt, claim.errors, claim.examples)):
+        return False
+    due = _bounds(claim.examples, claim.errors, bits, claim.delta)
+    return sum(claim.errors) == certificate.train_errors and same(claim.model_dump(), due.model_dump())
+
+
+def cover(claim: ClassBounds, labels: np.ndarray, wrong: np.ndarray, classes: int) -> bool:
+    """Whether the claimed counts are those of the data, with no fewer errors."""
+    if labels.min() < 0 or claim.examples != _counts(labels, classes):
+        return False
+    return all(map(operator.le, _counts(labels[wrong], classes), claim.errors))
 
 
 def _counts(labels: np.ndarray, classes: int) -> tuple[int, ...]:

@@ -17,6 +17,8 @@ from pacbound.errors import InputError
 
 # A margin under this fraction of the scores' scale could flip on other hardware.
 NEAR_TIE = 1e-4
+# A logit that is negative and this many times the size of the largest is a mask.
+_MASKED = 1000
 
 _cautious: ContextVar[bool] = ContextVar("cautious", default=False)
 
@@ -133,6 +135,11 @@ def run(function: Callable[[Tensor], Tensor], x: np.ndarray | Tensor, device: to
     return run_resident(function, x, device, stage).numpy(force=True)
 
 
+def unmasked(logits: Tensor) -> Tensor:
+    """With zeros for the classes that a model rules out, as with -1e9, which would otherwise set the logits' scale."""
+    return logits.masked_fill(logits < -_MASKED * logits.amax(dim=-1, keepdim=True).abs().clamp(min=1), 0)
+
+
 @dataclass(frozen=True)
 class Predictions:
     # The class with the largest logit, or -1 where a logit is not finite.
@@ -150,7 +157,7 @@ def predict(
         logits = classifier(batch)
         if logits.dtype not in (torch.float32, torch.float64) or logits.ndim != 2 or len(logits) != len(batch):
             raise InputError(f"The model gives {logits.dtype} {tuple(logits.shape)}, not float32 logits per example.")
-        top, scale = logits.topk(2), logits.abs().amax(dim=1)
+        top, scale = logits.topk(2), unmasked(logits).abs().amax(dim=1)
         classes = logits.argmax(dim=1).where(scale.isfinite(), -1)
         return torch.stack([classes.float(), (top.values[:, 0] - top.values[:, 1]).float(), scale.float()], dim=1)
 

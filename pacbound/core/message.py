@@ -3,6 +3,7 @@
 The registries below are part of the format. Append to them; never reorder, remove or redefine an entry.
 """
 
+import functools
 import math
 from dataclasses import dataclass, field
 
@@ -126,6 +127,8 @@ def encode(spec: Spec, quantized: Quantized) -> str:
     return "".join(header) + _encode_codebook(quantized.codebook) + payload
 
 
+# One certificate's message is decoded by several checks, and a long one takes seconds.
+@functools.lru_cache(maxsize=1)
 def decode(message: str, charges: int = 0) -> Decoded:
     """`charges` is how many facts the kind of dataset pays for."""
     reader = bits.Reader(message)

@@ -44,7 +44,9 @@ class Document(Record):
         try:
             return cls.model_validate_json(raw.decode("utf-8-sig", errors="replace"), strict=True)
         except ValidationError as error:
-            if any(p["loc"] == ("format_version",) and p["type"] == "literal_error" for p in error.errors()):
+            # With other faults as well, it is more likely another kind of file than a later one.
+            faults = {p["type"] for p in error.errors()}
+            if "missing" not in faults and any(p["loc"] == ("format_version",) for p in error.errors()):
                 raise InputError(f"{path} has a format_version that this release cannot read. Upgrade it.") from error
             found = f"{path} is not a pacbound {cls.called} ({first_problem(error)})."
             raise InputError(f"{found} {cls.way_out}".strip()) from error

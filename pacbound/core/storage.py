@@ -9,10 +9,9 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pacbound.core.certificate import MAX_EXAMPLE_VALUES
+from pacbound.core.certificate import MAX_EXAMPLE_VALUES, MAX_ROWS
 from pacbound.errors import InputError
 
-MAX_ROWS = 50_000_000
 MAX_BYTES = 256 << 30
 SPOOL_BYTES = 256 << 20
 BATCH_VALUES = 1 << 22

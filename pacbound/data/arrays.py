@@ -54,7 +54,7 @@ class Arrays(Source):
         if x.ndim == 0 or x.size == 0:
             raise InputError(f"x in {name} has shape {x.shape}, so there are no examples. Its first axis counts them.")
         storage.check_size(x.shape, x.dtype, f"x in {name}")
-        self._x = _channels_first(x)
+        self._x, self._new = _channels_first(x), request.form is not None
         if request.labelled:
             self.labels = as_labels(as_array(y, f"y in {name}"), self)
         self._as_given = Form(self._x.shape[1:], "float32")
@@ -98,6 +98,8 @@ class Arrays(Source):
         if form.input_dtype == "float32" and form.preparation is not None:
             scales = form.read(ArraySchema).scales
             form.check(len(scales) in (1, *form.input_shape[-1:]))
+            if self._new and len(form.input_shape) >= 3:
+                self._check_range(scales[0], rows)
         out = storage.allocate((len(rows), *form.input_shape), form.input_dtype, self.name)
         for part in storage.batches(out.shape):
             x = self._finite(rows[part]).reshape(-1, *form.input_shape)
@@ -109,6 +111,17 @@ class Arrays(Source):
                     "examples were. Give it in the same type and range."
                 )
         return out
+
+    def _check_range(self, scale: Scale, rows: np.ndarray) -> None:
+        """Images come in a few conventions, such as 0 to 1 and 0 to 255, and a classifier knows only one."""
+        x = self._finite(rows[:: math.ceil(len(rows) * self._x[0].size / FIT_VALUES)])
+        low, high = scale.centre, scale.centre + scale.spread
+        outside = np.mean((x < low - scale.spread / 4) | (x > high + scale.spread / 2))
+        if outside > 0.03 or 0 < float(x.max()) - float(x.min()) < scale.spread / 50:
+            raise InputError(
+                f"The pixels of {self.name} run from {x.min():.4g} to {x.max():.4g}, and the certified images were in "
+                f"the range {low:.4g} to {high:.4g}. Scale them as those were."
+            )
 
     def _finite(self, rows: np.ndarray) -> np.ndarray:
         x = self._x[rows]

@@ -17,8 +17,9 @@ def data_assumptions(source: Source, options: DataOptions, left_out: int, repeat
     elif left_out:
         yield f"The schema was fitted on a seeded, uniform split of {left_out:,} examples, which are left out of n."
     if options.group:
+        named = "in column" if source.has_columns else "given by"
         yield (
-            f"The groups in column '{options.group}' are independent. One seeded row of each is certified, so the "
+            f"The groups {named} '{options.group}' are independent. One seeded row of each is certified, so the "
             "bound is for a random row of a new group, with every group weighted equally whatever its size."
         )
     if options.duplicates == "drop":
@@ -26,6 +27,8 @@ def data_assumptions(source: Source, options: DataOptions, left_out: int, repeat
             "Identical examples are copies of one draw, never separate draws, and were kept once. The bound is for the "
             "distribution of the originals, without the weight that copying gave them."
         )
+    if options.independent:
+        yield "The author states that the rows are independent, so they were not checked for signs of dependence."
     if repeats:
         yield f"The {repeats:,} certified examples with the same input and label as another are independent draws."
     if options.train_size:

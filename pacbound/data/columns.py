@@ -1,6 +1,8 @@
 """A table's schema: which columns become features, and how. It is a function of the left-out rows alone."""
 
+import hashlib
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -8,8 +10,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pacbound.core.records import Count, Record
+from pacbound.core.records import Count, Fraction, Record
 from pacbound.data.database import MAX_COLUMNS, NOT_A_NUMBER
+from pacbound.data.labels import label_text
 from pacbound.data.scaling import Scale
 from pacbound.data.source import Form
 from pacbound.errors import InputError, listing
@@ -34,6 +37,13 @@ class Category(Record):
     column: str
     # One feature each. Any other value sets none of them.
     values: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_CATEGORIES)]
+    # The share of the split that has one of them. It came with format 2, whose `values` are digests, since a
+    # certificate is made to be published.
+    coverage: Fraction | None = Field(default=None, exclude_if=lambda value: value is None)
+
+    def key(self, text: str) -> str:
+        """How a cell would be listed in `values`."""
+        return text if self.coverage is None else _digest(text)
 
 
 class TableSchema(Record):
@@ -81,12 +91,23 @@ class Sample:
         return len(self.values(decimal)) >= max(1, NUMERIC_SHARE * sum(map(bool, self.texts)))
 
 
-def fit_features(base: TableSchema, samples: list[Sample], table: str, rows: int, delimiter: str) -> TableSchema:
+def _digest(text: str) -> str:
+    """One for every spelling: accents are composed, and 2.0 and true are 2 and 1."""
+    plain = label_text(unicodedata.normalize("NFC", text))
+    return hashlib.sha256({"true": "1", "false": "0"}.get(plain, plain).encode(errors="replace")).hexdigest()[:16]
+
+
+def fit_features(
+    base: TableSchema, samples: list[Sample], table: str, rows: int, delimiter: str, version: int
+) -> TableSchema:
     decimal = _decimal_mark(samples, table, delimiter)
     numbers, categories, ignored = [], [], {}
     for sample in samples:
         often = max(2, RARE * len(sample.texts))
-        counts = sorted(Counter(sample.texts).items(), key=lambda item: (-item[1], item[0]))
+        spelt, merged = Counter(sample.texts), Counter[str]()
+        for text, count in sorted(spelt.items()):
+            merged[_digest(text) if version > 1 else text] += count
+        counts = merged.most_common()
         common = tuple(text for text, count in counts[:MAX_CATEGORIES] if count >= often)
         values = sample.values(decimal)
         if len(counts) == 1:
@@ -97,14 +118,10 @@ def fit_features(base: TableSchema, samples: list[Sample], table: str, rows: int
             flagged = len(sample.texts) - len(values) >= often
             numbers.append(Number(column=sample.column, scale=Scale.standard(values), flagged=flagged))
         elif common:
-            categories.append(Category(column=sample.column, values=common))
+            coverage = sum(merged[value] for value in common) / len(sample.texts) if version > 1 else None
+            categories.append(Category(column=sample.column, values=common, coverage=coverage))
         else:
             ignored[sample.column] = "text that does not repeat"
-        if _ID_NAME.fullmatch(sample.column) and 1 < len(counts) < len(sample.texts):
-            log.warning(
-                f"Column '{sample.column}' looks like an ID, and its values repeat. If rows that share one belong "
-                f"together, they are not independent and the bound is too low: use --group '{sample.column}'."
-            )
     reasons = listing(f"'{column}' ({reason})" for column, reason in ignored.items())
     if not numbers and not categories:
         raise InputError(

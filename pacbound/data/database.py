@@ -3,12 +3,15 @@
 import glob
 import re
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
+import numpy as np
 
 from pacbound.data.layout import MISSING, Layout
 from pacbound.errors import InputError
@@ -34,10 +37,13 @@ def _number_macro(name: str, point: str, thousands: str) -> str:
         CASE WHEN NOT contains(cell, '{thousands}') THEN try_cast(replace(cell, '{point}', '.') AS DOUBLE) END,
         CASE WHEN category(cell) = '' THEN 'NaN'::DOUBLE
              WHEN regexp_full_match({signed}, '{pattern}') THEN try_cast({plain} AS DOUBLE) END,
+        truth(cell),
         {NOT_A_NUMBER!r}::DOUBLE)"""
 
 
+_TRUTH = "CREATE OR REPLACE MACRO truth(cell) AS ({})::DOUBLE"
 _MACROS = (
+    _TRUTH.format("NULL"),
     f"""CREATE MACRO category(cell) AS CASE WHEN cell IS NULL OR lower(trim(cell)) IN {MISSING}
         THEN '' ELSE lower(trim(replace(cell, chr(160), ' '))) END""",
     _number_macro("with_point", ".", ","),
@@ -45,15 +51,26 @@ _MACROS = (
 )
 
 
+def _path(path: Path) -> str:
+    return quoted(glob.escape(str(path.absolute())))
+
+
+def _csv_scan(path: Path, layout: Layout) -> str:
+    columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(layout.width))
+    return f"""read_csv({_path(path)}, auto_detect = false, hive_partitioning = false, columns = {{{columns}}},
+        delim = {quoted(layout.delimiter)}, quote = '"', escape = '"', skip = {layout.titles},
+        header = {layout.header is not None}, store_rejects = true)"""
+
+
 class Cells:
     """The view `cells`, whose rows come in the table's order in every query."""
 
-    def __init__(self, name: str, table: Any, layout: Layout | None = None) -> None:
-        """`table` is the path of a text file, with its layout, or of a Parquet file; or a data frame."""
-        self.name, self._is_text = name, layout is not None
+    def __init__(self, name: str, scan: str, layout: Layout | None = None, frame: Any = None) -> None:
+        """`scan` is the SQL that reads the table. A text file has a layout."""
+        self.name, self._is_text, self._harmless = name, layout is not None, "false"
         self._way_out = "Check that it is whole, and has columns of numbers or text."
         if layout:
-            self._way_out = "It must be UTF-8, with one kind of line ending and the same number of cells in every row."
+            self._way_out = "It must have the same number of cells in every row."
         self._database = duckdb.connect(config={"autoinstall_known_extensions": False, "memory_limit": "2GB"})
         with self._explained():
             self._database.execute("SET enable_progress_bar = false; SET temp_directory = ''")
@@ -63,31 +80,58 @@ class Cells:
                 self._database.execute(macro)
             if layout:
                 self._check_width(layout.width)
-            scan = self._scan(table, layout)
+            if frame is not None:
+                self._database.register(scan, frame)
             described = self._database.execute(f"DESCRIBE FROM {scan}").fetchall()
             self._check_width(len(described))
             self.names: list[str] = [column[0] for column in described]
             self.typed = [bool(_NUMERIC_TYPE.fullmatch(column[1])) for column in described]
+            # In JSON Lines, a column of mixed types keeps the quotes around its text.
+            self._mixed = [column[1] == "JSON" and scan.startswith("read_ndjson") for column in described]
             columns = ", ".join(f"c{at}" for at in range(len(described)))
             # Spreadsheets write an empty line as a row of delimiters.
             filled = f"WHERE coalesce({columns}) IS NOT NULL" if layout else ""
             self._database.execute(f"CREATE VIEW cells AS FROM {scan} AS scan({columns}) {filled}")
+        # DuckDB renames the second column of a name.
+        self.given_names = [str(each) for each in getattr(frame, "columns", ()) if isinstance(each, str)]
+
+    @classmethod
+    def of_text(cls, name: str, text: str, layout: Layout) -> Self:
+        """DuckDB reads the table several times, from a private copy that lasts as long as the result."""
+        folder = tempfile.TemporaryDirectory(prefix="pacbound-")
+        copy = Path(folder.name, "table.csv")
+        try:
+            with copy.open("w", encoding="utf-8", errors="replace", newline="") as file:
+                file.writelines(text[at : at + (1 << 24)] for at in range(0, len(text), 1 << 24))
+        except OSError as error:
+            raise InputError(f"Cannot copy {name} to {folder.name}: {error.strerror}. Set TMPDIR.") from error
+        cells = cls(name, _csv_scan(copy, layout), layout)
+        weakref.finalize(cells, folder.cleanup)
+        return cells
+
+    @classmethod
+    def of_strict_file(cls, path: Path, layout: Layout) -> Self:
+        cells = cls(path.name, _csv_scan(path, layout), layout)
+        # DuckDB takes a line of spaces for a row that is too short.
+        cells._harmless = r"error_type = 'MISSING COLUMNS' AND regexp_full_match(csv_line, '\s+')"
+        return cells
+
+    @classmethod
+    def of_parquet(cls, name: str, parts: Sequence[Path], *, partitioned: bool) -> Self:
+        return cls(name, f"read_parquet([{', '.join(map(_path, parts))}], hive_partitioning = {partitioned})")
+
+    @classmethod
+    def of_json_lines(cls, path: Path) -> Self:
+        options = "sample_size = -1, records = true, map_inference_threshold = -1, field_appearance_threshold = 0"
+        return cls(path.name, f"read_ndjson({_path(path)}, hive_partitioning = false, {options})")
+
+    @classmethod
+    def of_frame(cls, name: str, frame: Any) -> Self:
+        return cls(name, "frame", frame=frame)
 
     def _check_width(self, width: int) -> None:
         if width > MAX_COLUMNS:
             raise InputError(f"{self.name} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Use an .npz file.")
-
-    def _scan(self, table: Any, layout: Layout | None) -> str:
-        if not isinstance(table, Path):
-            self._database.register("frame", table)
-            return "frame"
-        path = quoted(glob.escape(str(table.absolute())))
-        if layout is None:
-            return f"read_parquet({path}, hive_partitioning = false)"
-        columns = ", ".join(f"c{at}: 'VARCHAR'" for at in range(layout.width))
-        return f"""read_csv({path}, auto_detect = false, hive_partitioning = false, columns = {{{columns}}},
-            delim = {quoted(layout.delimiter)}, quote = '"', escape = '"', skip = {layout.titles},
-            header = {layout.header is not None}, store_rejects = true)"""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -101,19 +145,22 @@ class Cells:
 
     @contextmanager
     def _scanning(self) -> Iterator[None]:
-        """DuckDB sets malformed lines aside, since it takes a line of spaces for one. Any other is an error."""
-        blank = r"error_type = 'MISSING COLUMNS' AND regexp_full_match(csv_line, '\s+')"
-        query = f"FROM reject_errors SELECT line, error_message WHERE ({blank}) IS NOT true ORDER BY line LIMIT 1"
+        """DuckDB sets malformed lines aside, and the first is reported."""
+        query = f"FROM reject_errors SELECT line, error_message WHERE ({self._harmless}) IS NOT true ORDER BY 1 LIMIT 1"
         with self._explained():
             yield
             if self._is_text and (found := self._database.execute(query).fetchone()):
                 raise InputError(f"Cannot read line {found[0]:,} of {self.name} ({found[1][:200]}). {self._way_out}")
 
     def text(self, at: int) -> str:
-        return f"c{at}::VARCHAR"
+        return f"(c{at} ->> '$')" if self._mixed[at] else f"c{at}::VARCHAR"
 
-    def category(self, at: int) -> str:
-        return f"category({self.text(at)})"
+    def read_truth_as_numbers(self) -> None:
+        """From here on, true is 1 and false is 0."""
+        self._database.execute(_TRUTH.format("CASE lower(trim(cell)) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"))
+
+    def categories(self, columns: Sequence[int]) -> str:
+        return f"[category(cell) FOR cell IN [{', '.join(map(self.text, columns))}]::VARCHAR[]]"
 
     def numbers(self, columns: Sequence[int], decimal: str) -> str:
         """A list, with NaN or NULL where a cell is missing, and NOT_A_NUMBER where it is text."""
@@ -129,6 +176,11 @@ class Cells:
             result = self._database.execute(f"SELECT {', '.join(expressions)} FROM cells")
             while batch := result.fetchmany(max(1, BATCH_CELLS // len(self.names))):
                 yield batch
+
+    def hashes(self, columns: Sequence[int]) -> list[np.ndarray]:
+        with self._scanning():
+            hashed = ", ".join(f"hash({self.text(at)}) AS h{at}" for at in columns)
+            return list(map(np.asarray, self._database.execute(f"SELECT {hashed} FROM cells").fetchnumpy().values()))
 
     def sample(self, rows: Sequence[int]) -> list[tuple[str, float, float]]:
         """Every cell of these rows, in the table's order: as a category, and as a number with a point or a comma."""

@@ -1,12 +1,15 @@
 """Images in folders, with one folder for each class."""
 
 import os
+import re
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pacbound.data.images import Images
+from pacbound.data.labels import codes
 from pacbound.data.source import Request
 from pacbound.errors import InputError, listing
 from pacbound.progress import log
@@ -14,6 +17,10 @@ from pacbound.progress import log
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")
 # In order of preference.
 TEST_FOLDERS = ("test", "val", "valid", "validation")
+# Since format 2, these are also known by such names as Training, test_set and seg_train.
+_STAGE = re.compile(
+    r"(?:.*[-_ ])??(train|test|val|valid|validation|dev|eval|pred)(?:ing)?(?:[-_ ]?(?:set|data|images))?"
+)
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 
 
@@ -25,15 +32,23 @@ def open_images(path: Path, request: Request) -> Images:
     try:
         if not request.labelled:
             return _images(path, _image_files(path) if path.is_dir() else [path], request)
-        parts = {folder.name.lower(): folder for folder in _entries(path) if folder.is_dir()}
-        if "train" not in parts or not parts.keys() <= {"train", *TEST_FOLDERS}:
+        parts = {_stage(folder, request.version): folder for folder in _entries(path) if folder.is_dir()}
+        others = TEST_FOLDERS if request.version == 1 else (*TEST_FOLDERS, "dev", "eval", "pred")
+        if "train" not in parts or not parts.keys() <= {"train", *others}:
             return _classified(path, request)
-        source = _classified(parts["train"], request)
+        source, ungrouped = _classified(parts["train"], request), replace(request, group=None)
         source.name = path.resolve().name
-        source.test = next((_classified(parts[name], request) for name in TEST_FOLDERS if name in parts), None)
+        # A competition's test images have no labels.
+        tests = (parts[name] for name in others if name in parts and not any(map(is_image, _entries(parts[name]))))
+        source.test = next((_classified(test, ungrouped) for test in tests), None)
         return source
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _stage(folder: Path, version: int) -> str:
+    name = folder.name.lower()
+    return found[1] if version > 1 and (found := _STAGE.fullmatch(name)) else name
 
 
 def _name(path: Path) -> str:
@@ -78,4 +93,21 @@ def _classified(folder: Path, request: Request) -> Images:
     source.labels = np.repeat(np.arange(len(classes)), list(map(len, members)))
     source.classes = tuple(map(_name, classes))
     source.assumptions = ("The classes are the folders' names, taken as declared without seeing the images.",)
+    if request.group:
+        inside = (file.relative_to(each) for each, files in zip(classes, members, strict=True) for file in files)
+        source.groups = codes(np.array([_group(path, request.group) for path in inside]))
     return source
+
+
+def _group(path: Path, rule: str) -> str:
+    """`path` starts inside a class's folder. `rule` is 'folder', or a pattern whose first group or match is the key."""
+    try:
+        found = re.search(r"^([^/]+)/" if rule == "folder" else rule, unicodedata.normalize("NFC", path.as_posix()))
+    except re.error as error:
+        raise InputError(f"--group '{rule}' is not a regular expression ({error}).") from error
+    if not found:
+        raise InputError(
+            f"--group '{rule}' finds no group for the image {path}. Use 'folder' if each class has a folder for each "
+            "group, or a regular expression that picks the group out of a file's name, such as '^[^_]+'."
+        )
+    return found[1 if found.re.groups else 0] or ""

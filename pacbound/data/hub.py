@@ -13,7 +13,7 @@ from pacbound.data.choosing import choose_column, choose_label
 from pacbound.data.images import Images
 from pacbound.data.labels import as_labels, codes
 from pacbound.data.source import Request, Source
-from pacbound.data.tables import open_frame
+from pacbound.data.table_files import open_frame
 from pacbound.errors import InputError, listing, require
 from pacbound.files import as_path
 

@@ -6,12 +6,6 @@ import numpy as np
 
 from pacbound.core import storage
 from pacbound.data.task import Examples
-from pacbound.errors import InputError
-from pacbound.progress import log
-
-MAX_REPEATS = 0.25
-# A prior can memorise its split, so copies across the split lower the error count directly.
-MAX_SHARED_WITH_PRIOR = 0.01
 
 
 def digests(examples: Examples) -> np.ndarray:
@@ -34,24 +28,6 @@ def first_copies(keys: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def count_repeats(keys: np.ndarray, left_out: int, *, prior: bool, duplicates: str | None) -> int:
+def count_repeats(keys: np.ndarray, left_out: int) -> int:
     """The certified examples that equal an earlier one. The first `left_out` keys are of the left-out rows."""
-    first = first_copies(keys)[left_out:]
-    n, repeats = len(first), int((first != np.arange(left_out, len(keys))).sum())
-    shared = int((first < left_out).sum()) if prior else 0
-    found = f"{repeats:,} of the {n:,} examples to certify repeat another one"
-    if shared:
-        found += f", {shared:,} of them one in the prior's split"
-    if duplicates == "keep" or not repeats:
-        return repeats
-    too_many = repeats > MAX_REPEATS * n or shared > MAX_SHARED_WITH_PRIOR * n
-    advice = "If they are copies (oversampling, a join, a file added twice), use --duplicates drop."
-    if duplicates == "drop":
-        advice = "They differ only in what the model is not given, so they were not dropped. If copies, remove them."
-    if too_many:
-        raise InputError(
-            f"{found}. The bound needs independent examples, and copies make it too low. {advice} If they are "
-            "separate observations that happen to be equal, use --duplicates keep."
-        )
-    (log.warning if repeats > 0.01 * n else log.info)(f"{found}, and are taken as independent. {advice}")
-    return repeats
+    return int((first_copies(keys)[left_out:] != np.arange(left_out, len(keys))).sum())

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from pacbound.errors import InputError, reading
@@ -33,9 +33,11 @@ class Layout:
     filled: int
 
 
-def find_layout(path: Path, known_names: Collection[str], *, may_have_header: bool, single: bool) -> Layout:
+def find_layout(
+    path: Path, text: str, known_names: Collection[str], *, may_have_header: bool, single: bool, version: int
+) -> Layout:
     """`known_names` are column names that the caller expects; `single` allows a table of one column."""
-    sample = _sample(path)
+    sample = text if len(text) < SAMPLE_CHARACTERS else text[:SAMPLE_CHARACTERS].rpartition("\n")[0]
     with reading(path, "a table"):
         parses = {delimiter: _parse(sample, delimiter) for delimiter in DELIMITERS}
     delimiter = max(DELIMITERS, key=lambda delimiter: _agreement(parses[delimiter], single))
@@ -54,19 +56,19 @@ def find_layout(path: Path, known_names: Collection[str], *, may_have_header: bo
             "others, or remove it."
         )
     named = any(name in top for name in known_names if not _NUMBER.fullmatch(name))
+    named |= version > 1 and _numbers_name_columns(top, below)
     header = top if may_have_header and (named or _is_header(top, below)) else None
     filled = max(at + 1 for record in (top, *below) for at, cell in enumerate(record) if cell or at == 0)
     return Layout(delimiter, first, header, width, filled)
 
 
-def _sample(path: Path) -> str:
+def strict_sample(path: Path) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path, "a table"), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
         try:
-            sample = file.read(SAMPLE_CHARACTERS)
+            return file.read(SAMPLE_CHARACTERS)
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
-    return sample if len(sample) < SAMPLE_CHARACTERS else sample.rpartition("\n")[0]
 
 
 def _parse(sample: str, delimiter: str) -> list[list[str]]:
@@ -107,3 +109,23 @@ def _is_header(top: list[str], below: list[list[str]]) -> bool:
         if cell.lower() not in MISSING
     ]
     return 2 * sum(votes) > len(votes)
+
+
+def _numbers_name_columns(top: list[str], below: list[list[str]]) -> bool:
+    """As positions, years or wavelengths do: they rise evenly or at length, and hardly any row's cells do."""
+
+    def rises(record: list[str]) -> bool:
+        numbers = [float(cell) for cell in record if re.fullmatch(r"\d+(\.\d+)?", cell)]
+        steps = {round(later - earlier, 9) for earlier, later in pairwise(numbers)}
+        return min(steps, default=0) > 0 and (len(numbers) >= 8 or (len(numbers) >= 3 and len(steps) == 1))
+
+    # A word that never recurs, above a column of classes or of numbers, is a name.
+    columns = zip(top, zip(*below, strict=True), strict=True) if len(below) >= 20 else ()
+    named = any(
+        not _NUMBER.fullmatch(cell)
+        and cell.lower() not in MISSING
+        and cell not in cells
+        and (len(set(cells)) <= len(cells) / 3 or all(map(_NUMBER.fullmatch, cells)))
+        for cell, cells in columns
+    )
+    return named and rises(top) and sum(map(rises, below)) <= len(below) / 20

@@ -1,6 +1,7 @@
 """From data options to a task. The same options and data always give the same task."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ from pacbound.data import controls, identity, labels
 from pacbound.data.assumptions import data_assumptions
 from pacbound.data.builtin import BUILTIN
 from pacbound.data.opening import open_source
-from pacbound.data.source import Form, Request, Source
+from pacbound.data.source import Form, Request, Resize, Source
 from pacbound.data.splits import Split, split_rows
 from pacbound.data.task import UNKNOWN, Examples, Task
 from pacbound.errors import InputError
 from pacbound.files import StrPath
 from pacbound.progress import log
-from pacbound.settings import DataOptions, flag
+from pacbound.settings import DataOptions
 
 # The options that say which examples are certified, as opposed to where the files are.
 RECORDED = (
@@ -24,6 +25,7 @@ RECORDED = (
     "classes",
     "group",
     "duplicates",
+    "independent",
     "train_size",
     "shuffle_labels",
     "shuffle_pixels",
@@ -49,22 +51,14 @@ class _Fitted:
     charged: tuple[int, ...]
 
 
-def load_task(
-    options: DataOptions,
-    *,
-    download: bool = True,
-    text: bool = False,
-    image_side: int | None = None,
-    rescale: bool = True,
-) -> Task:
-    """Read, split and prepare a dataset.
-
-    The last three keywords serve pretrained networks: `text` takes a table's free-text column as UTF-8 bytes,
-    `image_side` fixes the size of images from files, and `rescale=False` leaves float arrays as they are.
-    """
-    request = Request(options.label, options.group, text, image_side, rescale, download)
+def load_task(options: DataOptions, request: Request | None = None) -> Task:
+    """Read, split and prepare a dataset. `request` says what the model needs of it, and by which format's rules."""
+    request = replace(request or Request(), label=options.label, group=options.group)
     source = open_source(options.dataset, options.data_dir, request)
-    _check_options(source, options, text)
+    # Groups that come with the arrays need no option to name them.
+    if source.groups is not None and options.group is None:
+        options = options.but(group="groups")
+    _check_options(source, options, request.text)
     rows = _distinct_rows(source) if options.duplicates == "drop" else np.arange(len(source))
     fitted = _fit(source, rows, options)
     examples = _examples(source, fitted.split.rows, fitted, options, "train")
@@ -74,10 +68,11 @@ def load_task(
 
     keys = identity.digests(examples)
     has_prior = options.prior_fraction is not None
-    repeats = identity.count_repeats(keys, left_out, prior=has_prior, duplicates=options.duplicates)
+    repeats = identity.count_repeats(keys, left_out)
     info = DatasetInfo(
         name=source.name,
         sha256=identity.fingerprint(keys, ordered=len(train) < len(rows)),
+        format_version=request.version,
         kind=source.kind,
         input_shape=fitted.form.input_shape,
         input_dtype=fitted.form.input_dtype,
@@ -94,10 +89,13 @@ def load_task(
         prior=examples.part(slice(left_out)) if has_prior else None,
         charged=fitted.charged,
         assumptions=tuple(data_assumptions(source, options, left_out, repeats)),
+        text_columns=partial(source.text_columns, fitted.form, fitted.split.certified),
     )
 
 
-def reload_task(info: DatasetInfo, dataset: Any = None, data_dir: StrPath | None = None) -> Task:
+def reload_task(
+    info: DatasetInfo, dataset: Any = None, data_dir: StrPath | None = None, resize: Resize | None = None
+) -> Task:
     """Load `dataset` as a certificate says that it was loaded, fitting its schema afresh and fetching nothing.
 
     The caller compares the result's `info` with the certificate's. Only a built-in dataset is found by its name.
@@ -113,13 +111,18 @@ def reload_task(info: DatasetInfo, dataset: Any = None, data_dir: StrPath | None
 
         image_side = _form(info).read(ImageSchema).image_side
     text = (info.preparation or {}).get("text") is not None
-    return load_task(options, download=False, text=text, image_side=image_side, rescale=info.preparation is not None)
+    rescale, version = info.preparation is not None, info.format_version
+    return load_task(
+        options,
+        Request(text=text, resize=resize, image_side=image_side, version=version, rescale=rescale, download=False),
+    )
 
 
-def prepare_inputs(info: DatasetInfo, source: Any) -> Inputs:
+def prepare_inputs(info: DatasetInfo, source: Any, resize: Resize | None = None) -> Inputs:
     """Prepare new data, labelled or not, exactly as the certified examples were."""
     form = _form(info)
-    opened = open_source(source, None, Request(labelled=False, download=False, form=form))
+    request = Request(resize=resize, version=info.format_version, labelled=False, download=False, form=form)
+    opened = open_source(source, None, request)
     _check_alike(opened, info.kind)
     x = opened.prepare(form, np.arange(len(opened)))
     if info.options.get("shuffle_pixels"):
@@ -134,9 +137,10 @@ def _form(info: DatasetInfo) -> Form:
 def _check_options(source: Source, options: DataOptions, text: bool) -> None:
     if text and source.kind != "table":
         raise InputError(f"A text model needs a table with a column of text, and {source.name} is not a table.")
-    for name in ("label", "group"):
-        if getattr(options, name) is not None and not source.has_columns:
-            raise InputError(f"{flag(name)} names a column, but {source.name} has no columns. Leave it out.")
+    if options.label is not None and not source.has_columns:
+        raise InputError(f"--label names a column, but {source.name} has no columns. Leave it out.")
+    if options.group is not None and source.groups is None:
+        raise InputError(f"--group finds no groups in {source.name}. In Python, give the data as (x, y, groups).")
 
 
 def _check_alike(source: Source, kind: str) -> None:

@@ -1,20 +1,32 @@
 """Choosing the reader for whatever was given as a dataset."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pacbound.data import formats
-from pacbound.data.arrays import Arrays
+from pacbound.data.arrays import Arrays, as_array
 from pacbound.data.builtin import BUILTIN, open_builtin
+from pacbound.data.labels import codes
 from pacbound.data.source import Request, Source
+from pacbound.data.tidying import WORKBOOK_SUFFIXES
 from pacbound.errors import InputError, listing
 from pacbound.files import StrPath, as_path
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
 
 
 def open_source(dataset: Any, data_dir: Path | None, request: Request) -> Source:
+    source = _open(dataset, data_dir, request)
+    if request.resize and isinstance(source, Arrays):
+        from pacbound.data.images import from_arrays
+
+        return from_arrays(source, request)
+    return source
+
+
+def _open(dataset: Any, data_dir: Path | None, request: Request) -> Source:
     if isinstance(dataset, str) and dataset in BUILTIN:
         return open_builtin(dataset, data_dir, request)
     if isinstance(dataset, str) and dataset.startswith("hf:"):
@@ -23,9 +35,11 @@ def open_source(dataset: Any, data_dir: Path | None, request: Request) -> Source
         return open_hub(dataset, request)
     if isinstance(dataset, StrPath):
         return _open_path(as_path(dataset), request)
+    if isinstance(dataset, tuple) and len(dataset) == 3 and request.labelled:
+        return _grouped(_open(dataset[:2], data_dir, replace(request, group=None)), dataset[2])
     x, y = dataset if isinstance(dataset, tuple) and len(dataset) == 2 else (dataset, None)
     if hasattr(x, "columns"):
-        from pacbound.data.tables import open_frame
+        from pacbound.data.table_files import open_frame
 
         return open_frame("DataFrame", x, y, request)
     if y is not None or (not request.labelled and (hasattr(x, "shape") or isinstance(x, list))):
@@ -45,8 +59,12 @@ def _open_path(path: Path, request: Request) -> Source:
         raise InputError(f"There is no file or folder {path}. The built-in datasets are {listing(BUILTIN)}.")
     if path.is_file() and path.suffix.lower() == ".npz":
         return _open_npz(path, request)
+    if parts := _parquet_files(path):
+        from pacbound.data.table_files import open_parquet
+
+        return open_parquet(path.resolve().name if path.is_dir() else path.name, parts, request, folder=path.is_dir())
     if path.is_file() and Path(path.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES:
-        from pacbound.data.tables import open_table
+        from pacbound.data.table_files import open_table
 
         return open_table(path, request)
     from pacbound.data.folders import is_image, open_images
@@ -54,8 +72,26 @@ def _open_path(path: Path, request: Request) -> Source:
     if path.is_dir() or (is_image(path) and not request.labelled):
         return open_images(path, request)
     raise InputError(
-        f"{path} is not in a form that can be read. Give a .csv, .tsv, .parquet or .npz file, or a folder of images."
+        f"{path} is not in a form that can be read. Give a .csv, .tsv, .xlsx, .jsonl, .parquet or .npz file, or a "
+        "folder of images."
     )
+
+
+def _parquet_files(path: Path) -> list[Path]:
+    """A file, or the parts that Spark and others write into a folder, perhaps inside folders such as year=2020."""
+    if not path.is_dir():
+        return [path] * (path.suffix.lower() == ".parquet")
+    entries = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "_"))]
+    parts = [_parquet_files(entry) if entry.is_file() or "=" in entry.name else [] for entry in entries]
+    return [file for files in parts for file in files] if all(parts) or path.suffix.lower() == ".parquet" else []
+
+
+def _grouped(source: Source, groups: Any) -> Source:
+    values = as_array(groups, "The groups")
+    if values.shape != (len(source),):
+        raise InputError(f"{source.name} has {len(source):,} examples, but groups of shape {values.shape}.")
+    source.groups = codes(values.astype(str))
+    return source
 
 
 def _open_npz(path: Path, request: Request) -> Source:
@@ -76,4 +112,8 @@ def _open_npz(path: Path, request: Request) -> Source:
         raise InputError(f"{path} has the arrays {listing(names.values())}. Name them x and y, or x_train and y_train.")
     if request.form is None:
         source.test = part("_test")
+    if request.group:
+        if request.group.lower() not in names:
+            raise InputError(f"{path} has no array '{request.group}' for --group. It has: {listing(names.values())}.")
+        return _grouped(source, formats.read_npz(path, names[request.group.lower()]))
     return source

@@ -1,14 +1,19 @@
 """What every reader offers: rows, their labels, and a way to prepare inputs that is fitted on named rows only."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import ValidationError
 
+from pacbound.core.certificate import FORMAT, Format
 from pacbound.core.records import Record
 from pacbound.errors import InputError, first_problem
+
+# From an RGB image to 8-bit pixels, as (3, height, width).
+Resize = Callable[[Any], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,10 @@ class Request:
     label: str | None = None
     group: str | None = None
     text: bool = False
+    # A pretrained network's own resizing and cropping. Format 1 squeezed every image to one `image_side` instead.
+    resize: Resize | None = None
     image_side: int | None = None
+    version: Format = FORMAT
     rescale: bool = True
     download: bool = True
     labelled: bool = True
@@ -75,6 +83,9 @@ class Source(ABC):
     def contents(self, sample: np.ndarray) -> np.ndarray:
         """An array with a row for each example, equal only where two inputs are the same. `sample` is as for `fit`."""
         return self.prepare(self.fit(sample), np.arange(len(self)))
+
+    def text_columns(self, form: Form, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {}
 
     def row_name(self, row: int) -> str:
         return str(row + 1)

@@ -1,47 +1,35 @@
-"""Tables: CSV, TSV, Parquet and data frames."""
+"""A table as examples: its label and group columns, and its other cells as features."""
 
+import math
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from pacbound import progress
 from pacbound.core import storage
+from pacbound.data import new_rows
 from pacbound.data.arrays import as_array
 from pacbound.data.choosing import choose_column, choose_label
-from pacbound.data.columns import TEXT_BYTES, Sample, TableSchema, fit_features, fit_text, is_id
-from pacbound.data.database import NOT_A_NUMBER, Cells, quoted
+from pacbound.data.columns import TEXT_BYTES, Category, Sample, TableSchema, fit_features, fit_text, is_id
+from pacbound.data.database import NOT_A_NUMBER, Cells
 from pacbound.data.labels import as_labels, codes, label_text
-from pacbound.data.layout import Layout, find_layout
+from pacbound.data.layout import Layout
 from pacbound.data.scaling import rescaled
 from pacbound.data.source import Form, Request, Source
 from pacbound.errors import InputError, listing
 from pacbound.progress import log
 
 FIT_ROWS = 5000
+NEW_ROWS = 1000
 FIT_CELLS = 1_000_000
+MAX_HASHED_COLUMNS = 100
 
 
-def open_table(path: Path, request: Request) -> "Table":
-    if path.suffix.lower() == ".parquet":
-        return Table(Cells(path.name, path), request)
-    schema = _known_schema(path.name, request)
-    names = schema.used if schema else [name for name in (request.label, request.group) if name]
-    single = schema is not None and len(names) == 1 and not request.labelled
-    layout = find_layout(path, names, may_have_header=schema is None or schema.header, single=single)
-    if layout.titles:
-        log.info(f"The table in {path.name} starts on line {layout.titles + 1}; what is above it is taken as a title.")
-    if layout.header is None and schema is None:
-        log.info(f"{path.name} has no header, so its columns are called column1 to column{layout.width}.")
-    return Table(Cells(path.name, path, layout), request, layout)
-
-
-def open_frame(name: str, frame: Any, y: Any, request: Request) -> "Table":
-    return Table(Cells(name, frame), request, y=y)
-
-
-def _known_schema(name: str, request: Request) -> TableSchema | None:
+def known_schema(name: str, request: Request) -> TableSchema | None:
     if request.form is None:
         return None
     if "columns" not in (request.form.preparation or {}):
@@ -54,6 +42,10 @@ def _known_schema(name: str, request: Request) -> TableSchema | None:
         and schema.label in (None, *schema.columns)
     )
     return schema
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _distinct_names(names: Sequence[str]) -> list[str]:
@@ -73,8 +65,11 @@ class Table(Source):
         self._cells, self._layout, self._text = cells, layout, request.text
         self._header = layout is None or layout.header is not None
         self._columns = _distinct_names((layout.header or [""] * layout.width) if layout else cells.names)
-        schema = _known_schema(self.name, request)
-        if schema:
+        self._version, self._new = request.version, request.form is not None
+        # A column that format 1 took for numbers had no true or false in it, so new data may have them.
+        if self._version > 1 or self._new:
+            cells.read_truth_as_numbers()
+        if schema := known_schema(self.name, request):
             self._columns = self._named_as_in(schema)
         filled = self._columns[: layout.filled if layout else None]
         self._label = self._group = None
@@ -109,12 +104,19 @@ class Table(Source):
     def _named_as_in(self, schema: TableSchema) -> list[str]:
         """Columns are matched by name if both tables have names, and otherwise by position."""
         if self._header and schema.header:
-            if missing := [column for column in schema.used if column not in self._columns]:
+            given = Counter(map(_folded, self._layout.header or () if self._layout else self._cells.given_names))
+            known = {_folded(column): column for column in schema.columns}
+            if self._columns != list(schema.columns) and (
+                doubled := [column for column in schema.used if given[_folded(column)] > 1]
+            ):
+                raise InputError(f"{self.name} has several columns called {listing(doubled)}. Keep the certified one.")
+            columns = [name if name in schema.columns else known.get(_folded(name), name) for name in self._columns]
+            if missing := [column for column in schema.used if column not in columns]:
                 raise InputError(
                     f"{self.name} lacks the columns {listing(missing)}. Its columns are: {listing(self._columns, 40)}. "
                     "Name them as in the certified table."
                 )
-            return self._columns
+            return columns
         for columns in (list(schema.columns), [column for column in schema.columns if column != schema.label]):
             if len(columns) == len(self._columns):
                 return columns
@@ -162,7 +164,8 @@ class Table(Source):
         base = TableSchema(columns=tuple(self._columns), header=self._header, label=self._label)
         if self._text:
             return fit_text(base, samples, self.name).form()
-        return fit_features(base, samples, self.name, len(self), self._layout.delimiter if self._layout else ",").form()
+        delimiter = self._layout.delimiter if self._layout else ","
+        return fit_features(base, samples, self.name, len(self), delimiter, self._version).form()
 
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         schema = form.read(TableSchema)
@@ -176,6 +179,15 @@ class Table(Source):
                 raw = (text or "").replace("\0", "").encode()[:TEXT_BYTES].decode(errors="ignore").encode()
                 out[place, : len(raw)] = np.frombuffer(raw, np.uint8)
         return out
+
+    def text_columns(self, form: Form, rows: np.ndarray) -> dict[str, np.ndarray]:
+        schema = form.read(TableSchema)
+        # A column of two values cannot say whom a row belongs to.
+        others = {self._label, self._group, schema.text, *(number.column for number in schema.numbers)}
+        others |= {category.column for category in schema.categories if len(category.values) < 3}
+        wanted = {name: at for at, name in enumerate(self._columns) if name not in others}
+        hashes = self._cells.hashes(list(wanted.values())[:MAX_HASHED_COLUMNS]) if wanted else []
+        return {name: column[rows] for name, column in zip(wanted, hashes, strict=False)}
 
     def _stream(
         self, expressions: list[str], rows: np.ndarray
@@ -196,17 +208,23 @@ class Table(Source):
 
     def _write_features(self, schema: TableSchema, rows: np.ndarray, out: np.ndarray) -> None:
         position = {column: at for at, column in enumerate(self._columns)}
-        expressions = [self._cells.numbers([position[number.column] for number in schema.numbers], schema.decimal)]
-        expressions += [
-            f"list_position([{', '.join(map(quoted, c.values))}], {self._cells.category(position[c.column])})"
-            for c in schema.categories
+        mark: str = schema.decimal
+        if self._new and schema.numbers:
+            samples = self._samples(rows[:: math.ceil(len(rows) / NEW_ROWS)])
+            mark = new_rows.decimal_mark(schema, samples, self.name)
+            new_rows.refuse_text_for_numbers(schema, samples, mark, self.name)
+        expressions = [
+            self._cells.numbers([position[number.column] for number in schema.numbers], mark),
+            self._cells.categories([position[category.column] for category in schema.categories]),
         ]
+        lookups, unmatched = list(map(_Places, schema.categories)), np.zeros(len(schema.categories))
         scales = tuple(number.scale for number in schema.numbers)
         flagged = [number.flagged for number in schema.numbers]
         missing, textual = _Tally(), _Tally()
         for batch_rows, places, batch in self._stream(expressions, rows):
             numbers = np.array([row[0] for row in batch], np.float64)
-            found = np.array([row[1:] for row in batch], np.float64)
+            found = np.array([list(map(getitem, lookups, row[1])) for row in batch], np.int16)
+            unmatched += (found < 0).sum(axis=0)
             if np.isinf(numbers).any():
                 row, at = np.argwhere(np.isinf(numbers))[0]
                 raise InputError(
@@ -216,14 +234,33 @@ class Table(Source):
             missing.add(np.isnan(numbers), batch_rows)
             textual.add(numbers == NOT_A_NUMBER, batch_rows)
             numbers[numbers == NOT_A_NUMBER] = np.nan
-            hot = [found[:, at, None] == np.arange(1, len(c.values) + 1) for at, c in enumerate(schema.categories)]
+            hot = [found[:, at, None] == np.arange(len(c.values)) for at, c in enumerate(schema.categories)]
             out[places] = np.hstack([rescaled(numbers, scales), np.isnan(numbers[:, flagged]), *hot])
+        for category, share in zip(schema.categories, unmatched / len(rows), strict=True):
+            if self._new and share > 0.1 + 1.5 * (1 - (category.coverage or 1)):
+                log.warning(
+                    f"{share:.0%} of column '{category.column}' in {self.name} matches no category that the "
+                    "classifier knows, so it is ignored in those rows. Check its spelling."
+                )
         for tally, tell, what in ((missing, log.info, "are empty or NaN"), (textual, log.warning, "hold text")):
             if tally.count:
                 tell(
                     f"{tally.count:,} cells of numeric columns {what}, first in column "
                     f"'{schema.numbers[tally.column].column}' at {self.place(tally.row)}. They are treated as missing."
                 )
+
+
+class _Places(dict[str, int]):
+    """From a cell to its place among a column's categories, or -1. Each spelling is worked out once."""
+
+    def __init__(self, category: Category) -> None:
+        self._category, self._places = category, {value: place for place, value in enumerate(category.values)}
+
+    def __missing__(self, text: str) -> int:
+        place = self._places.get(self._category.key(text), -1)
+        if len(self) < 10_000:
+            self[text] = place
+        return place
 
 
 class _Tally:

@@ -1,6 +1,8 @@
 """What every source of data becomes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,3 +42,11 @@ class Task:
     charged: tuple[int, ...] = ()
     # What was taken as fixed without seeing the certified examples, in sentences.
     assumptions: tuple[str, ...] = ()
+    # Reads a table's columns that are not numbers again, as a hash for each certified row. No classifier gets these.
+    text_columns: Callable[[], dict[str, np.ndarray]] = dict
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        """For a table, the names of the first features."""
+        preparation: Any = self.info.preparation or {}
+        return [number["column"] for number in preparation.get("numbers", ())]

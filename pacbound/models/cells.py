@@ -1,6 +1,5 @@
 """A classifier that is a table of labels over the L^G cells of a bottleneck, and the prior that stands behind it."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +13,7 @@ from pacbound.errors import InputError
 from pacbound.models import pinning, priors, user
 from pacbound.models.bottleneck import DiscreteBottleneck
 from pacbound.models.communication import makes_hard_choices
-from pacbound.models.network import Network, Prior
+from pacbound.models.network import Network, Prior, copy_of
 from pacbound.models.weights import Weights, load_into, weights_sha256
 
 MAX_CELLS = 1 << 16
@@ -102,7 +101,7 @@ def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping
     def build(spec: Spec) -> Network:
         if spec.dim and (spec.projector, spec.dim) != ("identity", levels**groups):
             raise MessageError(f"The message is not a table over this prior's {levels**groups:,} cells.")
-        body = copy.deepcopy(nn.Sequential(encoder, table) if chooses else nn.Sequential(table)).requires_grad_(False)
+        body = copy_of(nn.Sequential(encoder, table) if chooses else nn.Sequential(table)).requires_grad_(False)
         body[-1].get_parameter("shifts").requires_grad_()
         return Network(body, None if chooses else encoder)
 

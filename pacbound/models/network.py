@@ -1,12 +1,15 @@
 """What a model is to the rest of the package, and what stands behind a message."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from pacbound.core.certificate import PriorInfo, Setting
 from pacbound.core.message import Spec
@@ -45,6 +48,8 @@ class Prior:
     alternative: int = 0
     # Tells it from priors with the same `info`, for checkpoints.
     architecture: str = ""
+    # A hub model's own resizing, which new images go through as they are read.
+    resize: Callable[[Any], Any] | None = None
     # Where it was found, for the certificate's `environment`.
     provenance: dict[str, str] = field(default_factory=dict)
 
@@ -99,6 +104,19 @@ class Hinges(nn.Module):
 def channels_last(x: Tensor) -> Tensor:
     """Convolutions and pooling keep the layout of their input, and are about twice as fast in this one."""
     return x.clone(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+
+class _Detaching(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
+def copy_of[M: nn.Module](module: M, memo: dict[int, Any] | None = None) -> M:
+    """A deep copy, even of a model that has kept an activation, which torch refuses to copy."""
+    with _Detaching():
+        return copy.deepcopy(module, memo)
 
 
 def fan_in(weight: Tensor) -> int:

@@ -1,6 +1,5 @@
 """Priors with a declared model. `compute` and `verify` build them with these same functions."""
 
-import copy
 import functools
 import reprlib
 from collections.abc import Callable
@@ -13,16 +12,16 @@ from pacbound.core.bits import MessageError
 from pacbound.core.certificate import DatasetInfo, PriorInfo
 from pacbound.core.message import MODELS, TUNES, Spec
 from pacbound.errors import InputError
-from pacbound.models import audit, hub, images, ordinary, pinning, tracing, user
+from pacbound.models import batch_statistics, hub, images, ordinary, pinning, tracing, user
 from pacbound.models.initial import initialise
-from pacbound.models.network import Network, Prior
+from pacbound.models.network import Network, Prior, copy_of
 from pacbound.models.tuning import Backbone, last_linear, tuned
 from pacbound.models.weights import Weights, load_into, weights_sha256
 from pacbound.progress import log
 
 BUILT_IN = tuple(name for name in MODELS if name != "declared")
 # With more pixels than this at once, a hub model runs half as long again on a CPU.
-_BATCH_PIXELS = 400_000
+_BATCH_PIXELS, _USUAL_SIDE = 400_000, 224
 
 ARCHITECTURE = "The model's architecture was chosen without seeing the certified examples."
 _PRETRAINED = "The pretrained weights never saw the certified examples. They are said to come from: {source}."
@@ -44,14 +43,14 @@ def check_name(model: Any) -> None:
 def from_scratch(model: Any, data: DatasetInfo) -> Prior:
     """A user's architecture, with nothing kept of the weights that it arrived with."""
     name, network = user.display_name(model), user.instantiate(model, data)
-    if replaced := audit.replace_batch_norm(network):
+    if replaced := batch_statistics.replace_batch_norm(network):
         log.warning(f"{replaced} BatchNorm layers became GroupNorm, since their statistics would carry data uncounted.")
-    template = user.with_logits(blank(network, data, seed=0), data)
+    template = user.with_logits(blank(network, seed=0), data)
 
     def build(spec: Spec) -> Network:
         if spec.dim == 0:
             raise MessageError("The message says that the prior is unchanged, and this prior has no weights.")
-        return Network(initialise(copy.deepcopy(template), spec.seed))
+        return Network(initialise(copy_of(template), spec.seed))
 
     return Prior(
         name=name,
@@ -63,14 +62,11 @@ def from_scratch(model: Any, data: DatasetInfo) -> Prior:
     )
 
 
-def blank(network: nn.Module, data: DatasetInfo, seed: int) -> nn.Module:
-    """Wipe a user's network, in place, and refuse it if anything could have survived."""
+def blank(network: nn.Module, seed: int) -> nn.Module:
+    """Wipe a user's network, in place."""
     for layer in initialise(network, seed).modules():
         if isinstance(layer, nn.modules.batchnorm._NormBase):
             layer.reset_running_stats()
-    with user.users_code("Running the model"):
-        audit.refuse_kept_data(network, user.probe(data))
-        audit.refuse_batch_dependence(user.Logits(network), user.probe(data))
     return network
 
 
@@ -113,7 +109,7 @@ def _with_weights(
         if tune == "none":
             raise
         logits = None
-    last, features = last_linear(network, data), copy.deepcopy(network)
+    last, features = last_linear(network, data), copy_of(network)
     if last:
         features.set_submodule(last, nn.Identity())
     backbone = mirrored(Backbone(nn.Identity() if last == "" else features))
@@ -140,8 +136,8 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
 
     @functools.cache
     def stem_at(side: int) -> Backbone:
-        largest_batch = max(1, _BATCH_PIXELS // (side or hub.IMAGE_SIDE) ** 2)
-        return Backbone(model.at(side), f"{model.sha256} {side}", largest_batch)
+        largest_batch = max(1, _BATCH_PIXELS // (side or _USUAL_SIDE) ** 2)
+        return Backbone(model.at(side), f"{model.sha256} {side} {data.format_version}", largest_batch)
 
     def build(spec: Spec) -> Network:
         if (side := spec.options.get("resolution", 0)) > 1024:
@@ -151,7 +147,8 @@ def from_hub(name: str, data: DatasetInfo, source: str, tune: str, resolution: i
     info = PriorInfo(weights_sha256=model.sha256, pretrained_on=source, options={"classifier": tune == "none"})
     assumptions = (ARCHITECTURE, _PRETRAINED.format(source=source))
     prior = _pretrained(name, build, info, assumptions, whole and whole.with_others(), tune, resolution)
-    return replace(prior, provenance={"hub revision": model.revision} if model.revision else {})
+    provenance = {"hub revision": model.revision} if model.revision else {}
+    return replace(prior, provenance=provenance, resize=hub.resize_for(name, data.format_version))
 
 
 def _pretrained(
@@ -168,7 +165,7 @@ def _pretrained(
             return build_tuned(spec)
         if unchanged is None:
             raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
-        return Network(copy.deepcopy(unchanged).cpu())
+        return Network(copy_of(unchanged).cpu())
 
     if tune == "none" and unchanged is None:
         raise InputError(

@@ -1,6 +1,5 @@
 """w = w0 + P z: from a message's header to a family of classifiers, one for each vector of coordinates."""
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,7 @@ from pacbound.errors import InputError
 from pacbound.models import builtin
 from pacbound.models.filters import CompressedConv2d
 from pacbound.models.filters_network import compressed_layers, with_compressed_updates
-from pacbound.models.network import Head, Network, Prior, fan_in
+from pacbound.models.network import Head, Network, Prior, copy_of, fan_in
 
 # Compressed filters must outweigh the random filter under them, with few coordinates.
 _FILTER_GAIN = 4
@@ -85,7 +84,7 @@ class Subspace(nn.Module):
 
     def body_at(self, z: Tensor) -> nn.Module:
         """An ordinary module that has these coordinates' weights, in evaluation mode."""
-        body = copy.deepcopy(self.body)
+        body = copy_of(self.body)
         for name, weight in self.weights(z.detach()).items():
             body.get_parameter(name).copy_(weight)
         for layer in compressed_layers(body):

@@ -30,8 +30,6 @@ class Trace(TorchFunctionMode):
         self.foreign += [as_tensor(value) for value in given if holds_numbers(value) and id(value) not in self._known]
         self.note(func.__self__.__name__ if func.__name__ == "__get__" else func.__name__, (args, kwargs))
         result = func(*args, **(kwargs or {}))
-        if func.__name__ in ("tensor", "as_tensor", "asarray", "new_tensor") and isinstance(args[-1], list | tuple):
-            self.foreign.append(result)
         for place, value in enumerate(tree_leaves((given, result))):
             if isinstance(value, Tensor):
                 self._known.setdefault(id(value), (value, f"{len(self.steps)}.{place}"))

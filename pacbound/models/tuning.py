@@ -1,6 +1,5 @@
 """Which weights of a trained network a message moves. Normalisation statistics never do."""
 
-import copy
 from collections.abc import Callable
 
 import torch
@@ -13,7 +12,7 @@ from pacbound.core.message import TUNES, Spec
 from pacbound.models import user
 from pacbound.models.communication import makes_hard_choices
 from pacbound.models.hooks import watching, with_weights
-from pacbound.models.network import Head, Network
+from pacbound.models.network import Head, Network, copy_of
 
 # Trained weights should move by much less than their own size.
 _GAIN = 0.1
@@ -66,7 +65,7 @@ def last_linear(network: nn.Module, data: DatasetInfo) -> str | None:
 
 
 def _copy(module: nn.Module) -> nn.Module:
-    return copy.deepcopy(module).cpu()
+    return copy_of(module).cpu()
 
 
 def _new_head(stem: nn.Module, data: DatasetInfo) -> Head:

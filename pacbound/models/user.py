@@ -1,6 +1,5 @@
 """A user's model, as a private copy that maps a batch to one logit for each class."""
 
-import copy
 import functools
 import importlib
 import importlib.util
@@ -19,6 +18,7 @@ from pacbound.core.certificate import DatasetInfo
 from pacbound.core.seeds import Stream
 from pacbound.errors import InputError, PacboundError, require
 from pacbound.files import is_full_disk
+from pacbound.models.network import copy_of
 from pacbound.models.tracing import trace
 
 
@@ -96,7 +96,7 @@ def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
             )
         # Torch cannot copy a lazy buffer, so the copy is given new ones.
         lazy = {id(buffer): nn.UninitializedBuffer() for buffer in made.buffers() if nn.parameter.is_lazy(buffer)}
-        network = copy.deepcopy(made, lazy).cpu().float().eval()
+        network = copy_of(made, lazy).cpu().float().eval()
     with users_code(f"Running {name} on a batch of shape {tuple(probe(data).shape)}"), torch.no_grad():
         network(probe(data))
     return network

@@ -1,6 +1,8 @@
 """Reading, writing and pinning weights. No file is ever unpickled beyond plain tensors."""
 
 import hashlib
+import re
+from collections import Counter
 from pathlib import Path
 
 import safetensors.torch
@@ -8,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbound import files
-from pacbound.errors import InputError
+from pacbound.errors import InputError, listing
 
 Weights = dict[str, Tensor]
 
@@ -58,9 +60,24 @@ def stored_name(sha256: str) -> str:
     return files.PRIOR_WEIGHTS.format(sha256[:16])
 
 
+def _named_as(wanted: Weights, weights: Weights) -> Weights:
+    """Without what wrappers add to the names: torch.compile's _orig_mod anywhere, and a prefix such as `model.`."""
+    own = {name.replace("_orig_mod.", ""): name for name in wanted}
+    plain = {name.replace("_orig_mod.", ""): value for name, value in weights.items()}
+    places = Counter(
+        name[:at] for name in plain for at in (0, *(dot.end() for dot in re.finditer(r"\.", name))) if name[at:] in own
+    )
+    best = [prefix for prefix, count in places.items() if count == max(places.values())]
+    if len(best) > 1 and "" not in best and places[best[0]] >= len(own) / 2:
+        raise InputError(f"The weights hold this model several times, under {listing(best)}. Save one by itself.")
+    prefix = best[0] if len(best) == 1 else ""
+    return {own.get(rest := name[len(prefix) :], rest): plain[name] for name in plain if name.startswith(prefix)}
+
+
 def load_into(module: nn.Module, weights: Weights, spare: str | None = None) -> bool:
     """Load every parameter and buffer. Only the layer named `spare` may be left out; return whether it was loaded."""
     wanted = module.state_dict(keep_vars=True)
+    weights = _named_as(wanted, weights)
     fitting = {name: value for name, value in weights.items() if name in wanted and value.shape == wanted[name].shape}
     # safetensors keeps one name for tied weights.
     covered = {id(wanted[name]) for name in fitting}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pacbound import files
 from pacbound.analysis.records import Analysis, Compression
+from pacbound.core import arithmetic
 from pacbound.core.certificate import Certificate
 from pacbound.errors import InputError
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
@@ -41,7 +42,7 @@ def _reads(read: Callable[[Path], object], path: Path) -> bool:
 
 
 def _certificate_page(path: Path) -> Path:
-    certificate = Certificate.read(path)
+    certificate = arithmetic.opened(path)[0]
     sections = [
         Section("", _headline(certificate)),
         *_details(certificate, path.name, [figures.trade_off(certificate)]),
@@ -58,12 +59,15 @@ def _sweep_page(folder: Path) -> Path:
     sweep = Sweep.read(folder / SUMMARY)
     if not sweep.done:
         raise InputError(f"No point in {folder} has finished, so there is nothing to report. Run the sweep again.")
+    for point in sweep.done:
+        if point != point.finished(arithmetic.opened(folder / point.path)[0], point.prior):
+            raise InputError(f"{SUMMARY} in {folder} does not agree with {point.path}. Run the sweep again to mend it.")
     # By a fixed rule and not by the bound: the least shuffled dataset, at its largest size.
     best = min(
         sweep.bests.values(),
         key=lambda p: (p.options.shuffle_labels, p.options.shuffle_pixels, -(p.options.train_size or 2**63)),
     )
-    certificate = Certificate.read(folder / best.path)
+    certificate = arithmetic.opened(folder / best.path)[0]
     peers = grouped(sweep.done, "dataset")[best.options.dataset]
     which = f" on {grids.describe(best.options, DATASET_AXES)}" if sweep.mixed else ""
     picked = (

@@ -72,7 +72,7 @@ class Point(Record):
     def path(self) -> str:
         return f"{POINTS}/{self.name}.json"
 
-    def finished(self, certificate: Certificate, prior: int) -> Self:
+    def finished(self, certificate: Certificate, prior: int | None) -> Self:
         figures = {name: getattr(certificate, name) for name in ("bound", "train_error", "test_error", "n", "seconds")}
         shape = {name: getattr(self.options, name) or getattr(certificate, name) for name in ("model", "dim", "levels")}
         where = {"status": "done", "error": None, "prior": prior, "certificate": self.path}

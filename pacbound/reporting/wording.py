@@ -37,8 +37,10 @@ def remarks(certificate: Certificate) -> list[str]:
         )
     if certificate.dim == 0:
         found.append("The message says: the prior, unchanged. This is in effect a hold-out bound for the prior.")
-    if data.options:
-        chosen = (flag(name) if value is True else f"{flag(name)} {value}" for name, value in data.options.items())
+    if data.options.get("independent"):
+        found.append("That the rows are independent is the author's statement (--independent). It was not checked.")
+    if options := {name: value for name, value in data.options.items() if name != "independent"}:
+        chosen = (flag(name) if value is True else f"{flag(name)} {value}" for name, value in options.items())
         found.append(f"The examples were chosen and labelled with {' '.join(chosen)}.")
     if data.repeats:
         found.append(f"{data.repeats:,} of the examples repeat another. The bound takes them to be independent draws.")

@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from pacbound import files
-from pacbound.core import bits
+from pacbound.core import arithmetic, bits
 from pacbound.core.certificate import Certificate
 from pacbound.data.task import Task
 from pacbound.errors import InputError, PacboundError
@@ -80,7 +80,7 @@ class Folder:
 
     def _as_found(self, point: Point) -> Point:
         try:
-            certificate = Certificate.read(self.path / point.path)
+            certificate = arithmetic.opened(self.path / point.path)[0]
             return point.finished(certificate, prior_index(certificate))
         except PacboundError:
             return Point(name=point.name, options=point.options) if point.status == "done" else point

@@ -25,7 +25,7 @@ def plan(points: list[Settings], folder: Folder, runner: Runner) -> Iterator[tup
     folder.forget_unfinished(set(map(grid.coordinates, points)))
     for number, (form, group) in enumerate(forms.items()):
         try:
-            info = runner.task(group[0]).info
+            task = runner.task(group[0], folder.setup.format)
         except PacboundError as error:
             # At the start this is most likely a mistake in the command, which should not be recorded.
             if number == 0:
@@ -35,8 +35,8 @@ def plan(points: list[Settings], folder: Folder, runner: Runner) -> Iterator[tup
         else:
             if number == 0:
                 folder.setup.refuse_other_source(form, group[0], folder.path)
-            folder.admit(form, runner.task(group[0]))
-            planned, jobs = _jobs(group, info, folder)
+            folder.admit(form, task)
+            planned, jobs = _jobs(group, task.info, folder)
         folder.record(planned)
         yield planned, [job for job in jobs if folder.points[job.point.name].status != "done"]
 
@@ -65,6 +65,7 @@ def _jobs(group: list[Settings], data: DatasetInfo, folder: Folder) -> tuple[lis
             point,
             changes={name: getattr(settings, name) for name in (*grid.AXES, "model_options")},
             data_sha256=data.sha256,
+            version=data.format_version,
             recipe=recipe,
             bench=bench,
             training=_digest(bench, at.model_dump(exclude=set(QUANTIZER_AXES))),

@@ -10,6 +10,7 @@ from typing import Any
 
 from pacbound import certified, files, pipeline, preparation
 from pacbound.core import evaluation
+from pacbound.core.certificate import Format
 from pacbound.data.task import Task
 from pacbound.errors import InputError, PacboundError
 from pacbound.models import hub
@@ -33,6 +34,7 @@ class Job:
     # How this point's settings differ from the runner's. The data, which may be large, is not among them.
     changes: dict[str, Any]
     data_sha256: str
+    version: Format
     recipe: Recipe
     # Jobs with the same `bench` share a prior and features, and with the same `training`, trained coordinates.
     bench: str
@@ -75,10 +77,10 @@ class Runner:
         # A workbench, or why it could not be opened.
         self._benches: dict[str, Workbench | str] = {}
 
-    def task(self, settings: Settings) -> Task:
+    def task(self, settings: Settings, version: Format) -> Task:
         if (form := form_of(settings)) not in self._tasks:
             self.release()
-            self._tasks[form] = preparation.open_task(settings)
+            self._tasks[form] = preparation.open_task(settings, version)
         return self._tasks[form]
 
     def release(self) -> None:
@@ -121,7 +123,7 @@ class Runner:
         if job.bench not in self._benches:
             self._benches = {}
             try:
-                task = self.task(settings)
+                task = self.task(settings, job.version)
                 if task.info.sha256 != job.data_sha256:
                     raise InputError("The data has changed since the sweep began. Restore it, or choose another --out.")
                 bench = preparation.open_workbench(task, settings, Checkpoints(self.folder / CHECKPOINTS))

@@ -6,13 +6,13 @@ from typing import Any, Self
 from pydantic import Field, JsonValue
 from torch import nn
 
-from pacbound.core.certificate import DatasetInfo
+from pacbound.core.certificate import FORMAT, DatasetInfo, Format
 from pacbound.core.records import Document, Record
 from pacbound.data import identity
 from pacbound.data.loading import reload_task
 from pacbound.data.task import Task
 from pacbound.errors import InputError
-from pacbound.models import user
+from pacbound.models import hub, user
 from pacbound.models.weights import read_weights, weights_of, weights_sha256
 from pacbound.runs.grid import AXES
 from pacbound.settings import Settings, flag
@@ -42,6 +42,11 @@ class Setup(Document):
         settings = shared.model_dump(mode="json", exclude={*AXES, *_NOT_COMPARED})
         return cls(settings=settings | {"teacher": _teacher(shared.teacher)})
 
+    @property
+    def format(self) -> Format:
+        """A folder goes on in the format that it began in, so that all its points are about the same examples."""
+        return min((seen.info.format_version for seen in self.datasets.values()), default=FORMAT)
+
     def refuse_other_settings(self, wanted: "Setup", folder: Path) -> None:
         def shown(value: object) -> object:
             return "left out" if value in (None, {}) else value
@@ -59,15 +64,18 @@ class Setup(Document):
 
     def refuse_other_source(self, form: str, settings: Settings, folder: Path) -> None:
         """Load the data again in the form that shows most of it, unless that is the `form` about to be compared."""
-        if not self.datasets:
+        # A form's name ends in its reader. Images that another hub model has resized cannot be read again without it.
+        model = settings.model if hub.is_hub(settings.model) else None
+        ours = (" True", " False", f" {model}")
+        forms = [(name, seen) for name, seen in self.datasets.items() if self.format == 1 or name.endswith(ours)]
+        if not forms:
             return
-        name, seen = max(
-            self.datasets.items(), key=lambda item: ("shuffle_labels" not in item[1].info.options, item[1].examples)
-        )
+        name, seen = max(forms, key=lambda item: ("shuffle_labels" not in item[1].info.options, item[1].examples))
+        resize = hub.resize_for(model, self.format) if name.endswith(ours[2]) else None
         try:
             if (
                 name == form
-                or reload_task(seen.info, settings.dataset, settings.data_dir).info.sha256 == seen.info.sha256
+                or reload_task(seen.info, settings.dataset, settings.data_dir, resize).info.sha256 == seen.info.sha256
             ):
                 return
         except InputError as error:

@@ -40,6 +40,8 @@ def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
 def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
     """A folder that outlives the process only if that fails to finish. Its keys, not its name, keep runs apart."""
     plain = {name: value for name, value in settings if isinstance(value, str | int | float | Path)}
+    # A run that was stopped for its rows keeps its training for the statement that they are independent.
+    del plain["independent"]
     folder = files.cache_dir() / "unfinished" / digest(task.info.sha256, plain)
     with ExitStack() as stack:
         try:
@@ -52,6 +54,6 @@ def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
             return
         if any(folder.glob("*.pt")):
             log.info("Resuming an interrupted run.")
-        yield Checkpoints(folder)
+        yield Checkpoints(folder, optional=True)
         if is_leader():
             shutil.rmtree(folder, ignore_errors=True)

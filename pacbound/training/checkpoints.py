@@ -13,6 +13,8 @@ from typing import Any
 import torch
 
 from pacbound import files
+from pacbound.errors import InputError
+from pacbound.progress import log
 from pacbound.training import distributed
 from pacbound.training.launch import is_leader
 
@@ -24,31 +26,45 @@ def digest(*parts: object) -> str:
 
 
 class Checkpoints:
-    """Kept in a folder, or in memory if there is none."""
+    """Kept in a folder, or in memory if there is none. Each file ends in its checksum, and a damaged one is ignored.
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder
+    If they are `optional`, a folder that cannot be written costs only the chance to resume.
+    """
+
+    def __init__(self, folder: Path | None = None, *, optional: bool = False) -> None:
+        self.folder, self._optional = folder, optional
         self._memory: dict[str, bytes] = {}
 
     def load(self, key: str) -> dict[str, Any] | None:
-        raw = distributed.from_leader(lambda: self._read(key))
+        raw = distributed.from_leader(lambda: self._memory.get(key) or self._read(key))
         return torch.load(io.BytesIO(raw), map_location="cpu", weights_only=True) if raw else None
 
     def save(self, key: str, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
         torch.save(state, buffer)
-        if self.folder is None:
-            self._memory[key] = buffer.getvalue()
+        raw = buffer.getvalue()
+        if self.folder is None or self._memory:
+            self._memory[key] = raw
         elif is_leader():
-            files.write_bytes(self.folder / f"{key}.pt", buffer.getvalue())
+            try:
+                files.write_bytes(self.folder / f"{key}.pt", raw + hashlib.sha256(raw).digest())
+            except InputError as error:
+                if not self._optional:
+                    raise
+                log.warning(f"{error} The run goes on, but cannot be resumed from here.")
+                self._memory[key] = raw
 
     def discard(self, key: str) -> None:
-        self._memory.pop(key, None)
-        if self.folder and is_leader():
+        if self.folder is None:
+            self._memory.pop(key, None)
+        elif is_leader():
             (self.folder / f"{key}.pt").unlink(missing_ok=True)
 
     def _read(self, key: str) -> bytes | None:
-        if self.folder is None:
-            return self._memory.get(key)
-        path = self.folder / f"{key}.pt"
-        return path.read_bytes() if path.exists() else None
+        if self.folder is None or not (path := self.folder / f"{key}.pt").exists():
+            return None
+        content = path.read_bytes()
+        if hashlib.sha256(raw := content[:-32]).digest() == content[-32:]:
+            return raw
+        log.info("A checkpoint is damaged, so its stage is trained again.")
+        return None

@@ -34,12 +34,24 @@ _NAMES = {
 _PLAIN_WORDS = (
     r"\b(this|these|the same|same|my|our|the) (very )?(certified |training |train )?(data|dataset|set|examples)$"
 )
+# An answer made of these words alone names no other data, and people give it when they mean exactly this data.
+_EMPTY_WORDS = re.compile(
+    r"(x|y|df|tr)?(train(ing|ed)?)?(set|data|dataset|loader)?|a|an|the|this|that|these|those|it|its|my|our|own|same|all"
+    r"|full|whole|entire|original|current|given|local|labell?ed|certified|of|on|from|and|part|split|fold|file|table"
+    r"|(data ?)?(sets?|frame)|(row|example|sample|image|input|feature|label|record)s?|here|above|self"
+    r"|csv|npz|parquet|\d{1,2}"
+)
 
 
 def refuse_named_dataset(source: str, data: DatasetInfo) -> None:
     def words(text: str) -> str:
         return " ".join(re.findall(r"[^\W_]+", text.casefold()))
 
+    if all(map(_EMPTY_WORDS.fullmatch, words(source).split())):
+        raise InputError(
+            f"--pretrained-on {source!r} names no other data than this, and a bound that started from weights that "
+            f"saw it would be false. If they were trained on other data, say which; or certify on fresh data. {WAY_OUT}"
+        )
     name = words(re.sub(r"(?i)[-_ ]train(ing)?$", "", PurePath(data.name.removeprefix("hf:")).stem))
     known = [
         pattern for built_in, pattern in _NAMES.items() if words(built_in).replace(" ", "") == name.replace(" ", "")

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from pacbound.data.task import Task
+from pacbound.guards import audit
 from pacbound.models import priors, user
 from pacbound.models.network import Prior
 from pacbound.models.weights import weights_of
@@ -29,7 +30,7 @@ def train_network(
     model = settings.model or ("cnn" if len(data.input_shape) == 3 else "mlp")
     network = priors.split_architecture(model, data, seed)
     if not priors.is_built_in(model):
-        priors.blank(network, data, seed)
+        audit.check_blank_model(priors.blank(network, seed), data)
     logits, epochs = user.with_logits(network, data), settings.prior_epochs or EFFORTS[settings.effort].prior_epochs
     with user.users_code("Training the prior"):
         mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)

@@ -1,6 +1,7 @@
 """What the runs on one dataset and prior share: the data, a stem's features and the stages already trained."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from pacbound.core.message import MODELS, Spec
 from pacbound.core.projectors import KronHead
 from pacbound.core.seeds import Stream
 from pacbound.data.task import Examples, Task
+from pacbound.guards.dependence import Dependence
 from pacbound.models import filters
 from pacbound.models.classifier import Features
 from pacbound.models.network import Head, Prior
@@ -38,6 +40,10 @@ class Workbench:
     soft_targets: Tensor | None = None
     _latest: Problem | None = field(default=None, init=False)
     _capacities: dict[str, Capacity] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self.task)
 
     def pilot(self, size: int) -> "Workbench":
         """A bench for cheap comparisons, on a random part of the examples."""
@@ -80,7 +86,7 @@ class Workbench:
     def key(self, settings: Settings) -> str:
         """Names the problem that these settings pose, for checkpoints."""
         teacher = None if self.soft_targets is None else round(float(self.soft_targets.square().mean()), 6)
-        info = self.task.info.model_dump(exclude={"name"})
+        info = self.task.info.model_dump(exclude={"name": True, "options": {"independent"}})
         prior = self.prior.info, self.prior.architecture
         return digest(self.spec(settings), info, prior, len(self.examples), teacher, settings.delta)
 

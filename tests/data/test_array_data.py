@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from pacbound.core import storage
 from pacbound.core.certificate import DatasetInfo
 from pacbound.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.data.source import Request
 from pacbound.data.task import UNKNOWN
 from pacbound.errors import InputError
-from pacbound.settings import DataOptions
+from pacbound.preparation import open_task
+from pacbound.settings import DataOptions, Settings
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (200, 3, 6, 5), np.uint8)
@@ -104,17 +106,10 @@ def test_shuffled_pixels_follow_into_test_and_new_data():
 def test_repeats_must_be_settled():
     copies = (np.tile(PIXELS, (5, 1, 1, 1)), np.tile(Y, 5))
     with pytest.raises(InputError, match=r"800 of the 1,000 .* --duplicates drop"):
-        load(copies)
+        open_task(Settings.of(dataset=copies))
     assert load(copies, duplicates="keep").info.repeats == 800
     task = load(copies, duplicates="drop", prior_fraction=0.5)
     assert sorted(positions(task.prior) + positions(task.train)) == list(range(200)) and task.info.repeats == 0
-
-
-def test_a_few_copies_across_the_prior_split_are_too_many():
-    some = (np.concatenate([PIXELS, PIXELS[:20]]), np.concatenate([Y, Y[:20]]))
-    assert load(some).info.repeats == 20
-    with pytest.raises(InputError, match="in the prior's split"):
-        load(some, prior_fraction=0.5)
 
 
 def test_the_split_grows_for_many_classes_and_for_a_rare_one():
@@ -126,7 +121,7 @@ def test_the_split_grows_for_many_classes_and_for_a_rare_one():
 @pytest.mark.parametrize("rescale", [True, False])
 def test_reload_and_new_inputs_agree_after_json(rescale):
     options = DataOptions(dataset=(FLOATS, Y), test_dataset=(FLOATS, Y), classes="2,1,0", train_size=150)
-    task = load_task(options, rescale=rescale)
+    task = load_task(options, Request(rescale=rescale))
     info = DatasetInfo.model_validate_json(task.info.model_dump_json(), strict=True)
     assert info == task.info == reload_task(info, (FLOATS, Y)).info
     assert info.options == {"classes": ["2", "1", "0"], "train_size": 150}
@@ -166,7 +161,7 @@ class Augmented(torch.utils.data.TensorDataset):
         ((FLOATS, Y), {"train_size": 201}, "only 200"),
         ((FLOATS, Y), {"prior_fraction": 0.999}, "too few"),
         ((FLOATS, Y), {"shuffle_pixels": True}, "needs images"),
-        ((FLOATS, Y), {"group": "a"}, "no columns"),
+        ((FLOATS, Y), {"group": "a"}, "finds no groups"),
         ((FLOATS, Y), {"classes": "a,a"}, "different names"),
         ((FLOATS, Y), {"test_dataset": (FLOATS[:, :3], Y)}, "the classifier takes"),
         ((PIXELS, Y), {"test_dataset": (PIXELS / 255, Y)}, "not uint8"),

@@ -18,6 +18,7 @@ from scipy.io import savemat
 from pacbound import progress
 from pacbound.data import builtin
 from pacbound.data.loading import load_task, reload_task
+from pacbound.data.source import Request
 from pacbound.errors import InputError
 from pacbound.settings import DataOptions
 
@@ -28,7 +29,7 @@ LABELS = (np.arange(20) % 10).astype(np.uint8)
 
 
 def load(name, folder, download=False, **options):
-    return load_task(DataOptions(dataset=name, data_dir=folder, **options), download=download)
+    return load_task(DataOptions(dataset=name, data_dir=folder, **options), Request(download=download))
 
 
 def idx(array):

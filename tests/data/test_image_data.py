@@ -6,6 +6,7 @@ from PIL import ExifTags, Image
 
 from pacbound.data import images
 from pacbound.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.data.source import Request
 from pacbound.errors import InputError
 from pacbound.settings import DataOptions
 
@@ -13,7 +14,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (80, 8, 12, 3), np.uint8)
 
 
 def load(dataset, image_side=None, **options):
-    return load_task(DataOptions(dataset=dataset, **options), image_side=image_side)
+    return load_task(DataOptions(dataset=dataset, **options), Request(image_side=image_side))
 
 
 def write_folder(folder, pixels=PIXELS):

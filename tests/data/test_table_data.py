@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from pacbound.core.certificate import DatasetInfo
 from pacbound.core.seeds import SPLIT_SEED, Stream
 from pacbound.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.data.source import Request
 from pacbound.data.task import UNKNOWN
 from pacbound.errors import InputError
-from pacbound.settings import DataOptions
+from pacbound.preparation import open_task
+from pacbound.settings import DataOptions, Settings
 
 RANDOM = np.random.default_rng(0)
 HEADER = ["age", "income", "city", "label"]
@@ -48,7 +50,7 @@ def write(tmp_path_factory):
 
 
 def load(dataset, text=False, **options):
-    return load_task(DataOptions(dataset=dataset, **options), text=text)
+    return load_task(DataOptions(dataset=dataset, **options), Request(text=text))
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +133,7 @@ def test_an_ambiguous_number_is_told(write, caplog):
 def test_an_id_does_not_hide_copies(write):
     path = write(csv([["id", *HEADER]] + [[str(at), *row] for at, row in enumerate(ROWS * 5)]))
     with pytest.raises(InputError, match="--duplicates"):
-        load(path)
+        open_task(Settings.of(dataset=path))
     task = load(path, duplicates="drop")
     assert (len(task.train), task.info.repeats) == (170, 0)
 
@@ -139,10 +141,10 @@ def test_an_id_does_not_hide_copies(write):
 def test_copies_that_drop_cannot_see_still_stop_the_run(write):
     path = write(csv([["time", *HEADER]] + [[f"t{at}", *row] for at, row in enumerate(ROWS * 5)]))
     with pytest.raises(InputError, match="were not dropped"):
-        load(path, duplicates="drop")
+        open_task(Settings.of(dataset=path, duplicates="drop"))
 
 
-def test_groups_stay_on_one_side_and_count_once(caplog):
+def test_groups_stay_on_one_side_and_count_once():
     patient = np.arange(600) // 6
     frame = pd.DataFrame({"patient_id": patient, "x": patient + np.arange(600) % 6 / 1000, "label": patient % 2})
     task = load(frame, group="patient_id", prior_fraction=0.5)
@@ -150,8 +152,6 @@ def test_groups_stay_on_one_side_and_count_once(caplog):
     prior, train = (np.round(part.x[:, 0] * scale["spread"] + scale["centre"]) for part in (task.prior, task.train))
     assert (len(prior), len(train), len(set(train))) == (300, 50, 50) and not set(prior) & set(train)
     assert task.info.input_shape == (1,) and any("new group" in sentence for sentence in task.assumptions)
-    load(frame)
-    assert "use --group 'patient_id'" in caplog.text
 
 
 def test_new_rows_with_or_without_label_or_header(write, plain):
@@ -204,8 +204,8 @@ def test_test_labels_that_match_no_class(write, caplog):
         (csv([HEADER, *with_cell(8, 3, "")]), {}, "no label at row 9"),
         (csv([HEADER, *with_cell(8, 1, "inf")]), {}, "infinite value in column 'income' at row 9"),
         (csv([HEADER, *with_cell(150, 1, "1,2")]), {}, "line 152"),
-        (csv([HEADER, *with_cell(150, 1, '"1')]), {}, "Cannot read"),
-        (csv([HEADER, *ROWS]).encode("latin-1"), {}, "not UTF-8"),
+        (csv([HEADER, *with_cell(50, 2, '"a')[:99], *with_cell(150, 2, 'b"')[99:]]), {}, "quote opens on line 52"),
+        (csv([HEADER, *ROWS[:99], [" " * 20_000 + "5", "1"], *ROWS[99:]]), {}, "line 101"),
         (csv([HEADER, *ROWS], " "), {}, "only one column"),
         (csv([HEADER]), {}, "no rows"),
         ("", {}, "is empty"),
@@ -228,5 +228,4 @@ def test_a_line_of_spaces_is_empty(write, plain):
 
 def test_a_bad_byte_far_down_an_unused_column_never_drops_its_row(write):
     rows = [[f"note {at} " + "x" * 6000, *row] for at, row in enumerate(ROWS)]
-    with pytest.raises(InputError, match="Cannot read"):
-        load(write(csv([["note", *HEADER], *rows]).encode().replace(b"note 198", b"\xff")))
+    assert len(load(write(csv([["note", *HEADER], *rows]).encode().replace(b"note 198", b"\xff"))).train) == 170

@@ -12,7 +12,7 @@ import pacbound
 from pacbound.core import evaluation
 from pacbound.errors import InputError
 from pacbound.models import sequence
-from pacbound.models.audit import refuse_batch_dependence
+from pacbound.models.batch_statistics import refuse_batch_dependence
 from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
 from pacbound.models.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
 from pacbound.models.initial import initialise

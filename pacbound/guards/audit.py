@@ -1,0 +1,201 @@
+"""A user's model from scratch may use its input, its seeded weights and a few single numbers, and nothing else.
+
+One forward pass is watched. That covers every input, because the pass may not look at a value that came from the
+input except through torch, and so cannot take another way for other values.
+"""
+
+import itertools
+import math
+import numbers
+import sys
+import zlib
+from collections import defaultdict
+from types import EllipsisType, FunctionType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _NormBase
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from pacbound.core.certificate import DatasetInfo
+from pacbound.errors import InputError
+from pacbound.models import user
+from pacbound.models.batch_statistics import refuse_batch_dependence
+from pacbound.models.initial import seeded_tensors
+from pacbound.models.tracing import as_tensor, holds_numbers
+
+# Distinct fractions, such as scales and epsilons; the entries of one list, such as a shape; and the changes of stride
+# among the single positions that are picked along one axis.
+MOST_FRACTIONS, _LONGEST_LIST, _MOST_JUMPS = 24, 8, 12
+# What is done to the input before it meets a weight, compressed. A loop is short, and a list of signs is not.
+_MOST_RECIPE_BYTES = 160
+_SETTINGS = (str, type, slice, EllipsisType, FunctionType, torch.dtype, torch.device, torch.layout, torch.memory_format)
+# These hand a tensor's values to Python.
+_EXITS = {"numpy", "__array__", "tolist", "item", "__bool__", "__float__", "__int__", "__index__", "__complex__"}
+_EXITS |= {"__dlpack__", "data_ptr", "untyped_storage", "storage", "__repr__", "__format__", "__reduce_ex__"}
+_EXITS |= {"equal", "allclose", "is_nonzero", "__contains__", "apply_", "map_", "nonzero", "argwhere"}
+_WAYS_OUT = (
+    "Make them a parameter, compute them from a formula in forward(), or keep all of the model's weights and say "
+    "where they came from with --pretrained-on."
+)
+
+
+def check_blank_model(network: nn.Module, data: DatasetInfo) -> None:
+    """`network` has just been wiped. This refuses it if anything could have survived that."""
+    with user.users_code("Running the model"):
+        refuse_batch_dependence(user.Logits(network), user.probe(data))
+        _refuse_kept_data(network, user.probe(data))
+
+
+def _refuse_kept_data(network: nn.Module, x: Tensor) -> None:
+    # Wiping resets the running statistics too.
+    statistics = [each for layer in network.modules() if isinstance(layer, _NormBase) for each in layer.buffers(False)]
+    audit = _Audit(x, [*seeded_tensors(network), *statistics])
+    with torch.no_grad(), _Unseen(audit), audit:
+        output = network(x)
+    for tensor in tree_leaves(output):
+        if isinstance(tensor, Tensor):
+            audit.admit(tensor)
+    if problem := next(iter(audit.problems), None) or audit.excess():
+        named = next((name for name, held in network.named_buffers() if any(held is t for t in audit.foreign)), None)
+        raise InputError(
+            f"The model {problem}{f' ({named})' if named else ''}. Values that the seed cannot regenerate could have "
+            f"come from the data. {_WAYS_OUT}"
+        )
+
+
+class _Audit(TorchFunctionMode):
+    def __init__(self, x: Tensor, seeded: list[Tensor]) -> None:
+        super().__init__()
+        # They are not raised, since the model's own code could catch that.
+        self.problems: list[str] = []
+        self.foreign: list[Any] = []
+        self.busy = False
+        # Whether each known tensor depends on the input, and on a weight. It is kept, so that its id is not reused.
+        self.known = {id(x): (x, True, False)} | {id(tensor): (tensor, False, True) for tensor in seeded}
+        self._fractions: set[float] = set()
+        self._picks: dict[tuple[Any, ...], dict[int, None]] = defaultdict(dict)
+        self._recipe: list[str] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, operands = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__, (args, kwargs or {})
+        was_busy, self.busy = self.busy, True
+        try:
+            self._inspect(operands)
+            tensors = [leaf for leaf in tree_leaves(operands) if isinstance(leaf, Tensor)]
+            from_input, from_weights = (any(self.known[id(tensor)][at] for tensor in tensors) for at in (1, 2))
+            if name in _EXITS and from_input and not _asked_by_torch():
+                self.problems.append(f"takes values that depend on its input out of torch, with {name.strip('_')}()")
+            result = func(*args, **(kwargs or {}))
+        finally:
+            self.busy = was_busy
+        made = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
+        changed = tensors[:1] if name == "__setitem__" or (name.endswith("_") and not name.endswith("__")) else []
+        for tensor in (*made, *changed):
+            # Writing into a view changes what it is a view of.
+            for each in (tensor, *([tensor._base] if changed and tensor._base is not None else [])):
+                _, *before = self.known.get(id(each), (each, False, False))
+                self.known[id(each)] = each, from_input or before[0], from_weights or before[1]
+        if name in ("__getitem__", "select", "narrow") and (from_input or from_weights):
+            self._note_picks(args)
+        if made and from_input and not from_weights:
+            scalars = [] if name == "__getitem__" else [v for v in tree_leaves(operands) if isinstance(v, int | float)]
+            self._recipe.append(f"{name}{scalars}")
+        return result
+
+    def _inspect(self, value: Any) -> None:
+        if isinstance(value, list | tuple | range) and len(value) and all(isinstance(v, numbers.Real) for v in value):
+            if len(value) > _LONGEST_LIST:
+                self.admit(np.array(value, np.float64), "a list of numbers")
+                return
+            value = list(value)
+        if isinstance(value, list | tuple | dict):
+            inner = list(value.values() if isinstance(value, dict) else value)
+            if sum(isinstance(v, list) for v in inner) > _LONGEST_LIST:
+                self.problems.append("uses a table of numbers")
+            for each in inner:
+                self._inspect(each)
+        elif holds_numbers(value):
+            self.admit(value)
+        elif isinstance(value, numbers.Real | np.bool_):
+            self._fractions |= {float(value)} if math.isfinite(value) and float(value) % 1 else set()
+        elif not (value is None or isinstance(value, (*_SETTINGS, numbers.Number, range))):
+            self.problems.append(f"uses a {type(value).__name__}, which may hold any numbers")
+
+    def admit(self, value: Tensor | np.ndarray, what: str = "a tensor that is not one of its parameters") -> None:
+        if id(value) in self.known:
+            return
+        self.known[id(value)] = value, False, False  # type: ignore[assignment]
+        values = as_tensor(value).detach()
+        values = (values.dequantize() if values.is_quantized else values.to_dense()).double().squeeze()
+        if not _data_free(values):
+            self.foreign.append(value)
+            self.problems.append(f"uses {what}, with {values.numel():,} values")
+        elif values.numel():
+            self._inspect(float(values.flatten()[0]))
+
+    def _note_picks(self, args: tuple[Any, ...]) -> None:
+        index = args[1] if len(args) == 2 and isinstance(args[1], tuple) else args[1:]
+        for axis, at in enumerate(index):
+            if isinstance(at := at.start if isinstance(at, slice) else at, numbers.Integral):
+                self._picks[tuple(args[0].shape), axis][int(at)] = None
+
+    def excess(self) -> str | None:
+        """Single numbers are part of the architecture only while they are few."""
+        if len(self._fractions) > MOST_FRACTIONS:
+            return f"uses {len(self._fractions):,} different constants, and at most {MOST_FRACTIONS} may be its own"
+        for picks in self._picks.values():
+            if np.count_nonzero(np.diff(list(picks), 2)) > _MOST_JUMPS:
+                return f"picks {len(picks):,} positions of a tensor one by one, in no regular pattern"
+        # Each kind of step is one symbol, and the first few kinds are free.
+        kinds: dict[str, int] = defaultdict(itertools.count().__next__)
+        if len(zlib.compress(bytes(kinds[step] % 256 for step in self._recipe), 9)) > _MOST_RECIPE_BYTES:
+            return "treats parts of its input one by one, in no regular pattern"
+        return None
+
+
+class _Unseen(TorchDispatchMode):
+    """Compiled code calls torch's kernels without passing the audit."""
+
+    def __init__(self, audit: _Audit) -> None:
+        super().__init__()
+        self._audit = audit
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # Otherwise the first call would import the whole compiler.
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        audit = self._audit
+        if not audit.busy and any(audit.known.get(id(v), (v, False))[1] for v in tree_leaves((args, kwargs))):
+            audit.problems.append("hands values that depend on its input to compiled code, such as TorchScript")
+        with torch._C.DisableTorchFunction():
+            return func(*args, **(kwargs or {}))
+
+
+def _asked_by_torch() -> bool:
+    """Torch's own layers read sizes out of tensors, as for packed sequences, and hold no data."""
+    frame: Any = sys._getframe(2)
+    while frame.f_globals.get("__name__") in ("torch.overrides", "torch._tensor", __name__):
+        frame = frame.f_back
+    return frame.f_globals.get("__name__", "").startswith("torch.nn.")
+
+
+def _data_free(values: Tensor) -> bool:
+    """A constant, whole numbers at even steps, a triangular mask, or the standard table of sinusoidal positions."""
+    flat = values.flatten()
+    if (flat == flat[:1]).all() or ((flat.diff() == flat.diff()[0]).all() and not (flat % 1).any()):
+        return True
+    if values.ndim != 2:
+        return False
+    rows, columns = (torch.arange(size) for size in values.shape)
+    for above in (columns > rows[:, None], columns >= rows[:, None]):
+        if torch.equal(values, torch.where(above, values[0, -1], values[-1, 0])):
+            return True
+    angles = rows[:, None] * 1e4 ** (-2 * (columns // 2).double() / len(columns)) + columns % 2 * math.pi / 2
+    return torch.allclose(values, angles.sin(), rtol=0, atol=2e-7 * len(rows) + 1e-6)
