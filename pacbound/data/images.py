@@ -30,7 +30,7 @@ _MODES = {1: "L", 3: "RGB"}
 # An image is shrunk by quick means only while it stays this many times the size that is wanted.
 _GAP = 3
 _THREADS, _AT_ONCE = 8, 16
-_DEPTH = "bits in a channel"
+_DEPTH, _WHITE = "bits in a channel", 65535
 # By EXIF orientation.
 _TURNS = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
 _TURNS |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
@@ -101,12 +101,14 @@ class Images(Source):
         schema = form.read(ImageSchema) if form.preparation else ImageSchema(image_side=None, depths=(8,))
 
         def resized(image: Image.Image) -> np.ndarray:
-            if self._new and schema.depths and image.info[_DEPTH] not in schema.depths:
+            depth, image = image.info[_DEPTH], _in_8_bits(image, schema.white or _WHITE).convert(_MODES[channels])
+            # The two depths mean the same only if 16 bits are used in full, which a nearly black image does not show.
+            other = self._new and depth not in (schema.depths or (depth,))
+            if other and ((schema.white or _WHITE) < _WHITE or (depth == 16 and np.asarray(image).max() < 16)):
                 raise InputError(
-                    f"{self.name} has images of {image.info[_DEPTH]} bits, and the certified ones had "
-                    f"{schema.depths[0]}. Save them at that depth."
+                    f"{self.name} has images of {depth} bits, and the certified ones had {24 - depth}, with "
+                    "another range of values. Save them as those were."
                 )
-            image = _in_8_bits(image, schema.white or 65535).convert(_MODES[channels])
             if self._resize:
                 return self._resize(image)
             image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=_GAP)

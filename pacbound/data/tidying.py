@@ -35,7 +35,7 @@ def _decoded(path: Path) -> str:
 def _workbook(path: Path) -> str:
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(path) as book:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
         sheets = {name: rows for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())}
     if len(sheets) > 1:
         raise InputError(f"{path} has several sheets: {listing(sheets)}. Save the one with the table by itself.")

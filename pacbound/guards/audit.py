@@ -34,10 +34,10 @@ MOST_FRACTIONS, _LONGEST_LIST, _MOST_JUMPS = 24, 8, 12
 # What is done to the input before it meets a weight, compressed. A loop is short, and a list of signs is not.
 _MOST_RECIPE_BYTES = 160
 _SETTINGS = (str, type, slice, EllipsisType, FunctionType, torch.dtype, torch.device, torch.layout, torch.memory_format)
-# These hand a tensor's values to Python.
-_EXITS = {"numpy", "__array__", "tolist", "item", "__bool__", "__float__", "__int__", "__index__", "__complex__"}
-_EXITS |= {"__dlpack__", "data_ptr", "untyped_storage", "storage", "__repr__", "__format__", "__reduce_ex__"}
-_EXITS |= {"equal", "allclose", "is_nonzero", "__contains__", "apply_", "map_", "nonzero", "argwhere"}
+# These hand a tensor's values to Python, and these its memory, which could then be filled unseen.
+_READS = {"tolist", "item", "__bool__", "__float__", "__int__", "__index__", "__complex__", "__repr__", "__format__"}
+_READS |= {"equal", "allclose", "is_nonzero", "__contains__", "nonzero", "argwhere", "__reduce_ex__"}
+_SHARES = {"numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage", "apply_", "map_"}
 _WAYS_OUT = (
     "Make them a parameter, compute them from a formula in forward(), or keep all of the model's weights and say "
     "where they came from with --pretrained-on."
@@ -88,8 +88,8 @@ class _Audit(TorchFunctionMode):
             self._inspect(operands)
             tensors = [leaf for leaf in tree_leaves(operands) if isinstance(leaf, Tensor)]
             from_input, from_weights = (any(self.known[id(tensor)][at] for tensor in tensors) for at in (1, 2))
-            if name in _EXITS and from_input and not _asked_by_torch():
-                self.problems.append(f"takes values that depend on its input out of torch, with {name.strip('_')}()")
+            if (name in _SHARES or (name in _READS and from_input)) and not _asked_by_torch():
+                self.problems.append(f"takes values out of torch as it runs, with {name.strip('_')}()")
             result = func(*args, **(kwargs or {}))
         finally:
             self.busy = was_busy
@@ -172,8 +172,13 @@ class _Unseen(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         audit = self._audit
-        if not audit.busy and any(audit.known.get(id(v), (v, False))[1] for v in tree_leaves((args, kwargs))):
-            audit.problems.append("hands values that depend on its input to compiled code, such as TorchScript")
+        if not audit.busy:
+            # What such a call may have changed, as loading a file does, is looked at afresh when it is next used.
+            changed = tree_leaves(args[:1]) if func._schema.is_mutable else []
+            if any(audit.known.get(id(each), (each, False))[1] for each in tree_leaves((args, kwargs))):
+                audit.problems.append("hands values that depend on its input to compiled code, such as TorchScript")
+            for each in changed:
+                audit.known.pop(id(each), None)
         with torch._C.DisableTorchFunction():
             return func(*args, **(kwargs or {}))
 

@@ -11,7 +11,7 @@ from pacbound.guards.finding import Finding, as_streaks
 
 _TIME = re.compile(r"(?i)time|date|day|week|month|year|hour|minute|second|step|frame|^ts?$")
 _SIGNIFICANCE = 1e-4
-_FEWEST_BLOCKS = 8
+_FEWEST_BLOCKS, _FEWEST_ERRORS = 8, 30
 
 
 def order_tells_time(task: Task) -> bool:
@@ -33,7 +33,7 @@ def look_for_streaks(task: Task, wrong: np.ndarray) -> Iterator[Finding]:
     # A run of one class is no streak of errors, even if that class is hard.
     excess = wrong - (np.bincount(y, wrong) / np.maximum(np.bincount(y), 1))[y]
     variance, worst, size = excess.var(), 1.0, 4
-    while variance and (blocks := n // size) >= _FEWEST_BLOCKS:
+    while wrong.sum() >= _FEWEST_ERRORS and variance and (blocks := n // size) >= _FEWEST_BLOCKS:
         sums = excess[: blocks * size].reshape(blocks, size).sum(axis=1)
         ratio = sums.var(ddof=1) / (size * variance)
         if size * variance >= 1 and chdtrc(blocks - 1, (blocks - 1) * ratio) < _SIGNIFICANCE:

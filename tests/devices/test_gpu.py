@@ -53,7 +53,7 @@ def test_nearly_every_step_is_replayed(bars, replays):
 def test_a_model_that_waits_for_the_device_trains_without_graphs(bars):
     class Asking(nn.Linear):
         def forward(self, x):
-            return super().forward(x.flatten(1)) if x.isfinite().all().item() else x
+            return super().forward(x.flatten(1)) if self.weight.isfinite().all().item() else x
 
     assert pacbound.compute(Asking(144, 3), bars(1500), dim=40, epochs=12, effort="quick").bound < 0.4
 
