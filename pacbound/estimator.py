@@ -9,10 +9,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from pacbound.api import compute
+from pacbound.certified import Certified
 from pacbound.core.seeds import SPLIT_SEED, Stream
 from pacbound.data.labels import label_text
+from pacbound.data.loading import load_task
 from pacbound.errors import InputError, listing
+from pacbound.guards.dependence import Dependence
 from pacbound.guards.pipelines import refuse_fitted_steps
+from pacbound.settings import DataOptions
 
 
 class CertifiedClassifier(ClassifierMixin, BaseEstimator):
@@ -53,9 +57,13 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
         del parameters["preprocess"], parameters["preprocess_fraction"]
         self.certified_rows_, self.preprocess_ = np.arange(len(y)), None
         if self.preprocess is not None:
-            x, y = self._fit_preprocess(x, y, options)
-        self.certificate_ = compute(dataset=(x, _names(y)), **parameters, **options)
-        self.bound_ = self.certificate_.bound
+            self._fit_preprocess(x, y, options)
+            inputs = self._prepared(_safe_indexing(x, self.certified_rows_))
+            certificate = compute(dataset=(inputs, _names(y[self.certified_rows_])), **parameters, **options)
+            self._check_raw_rows(x, y, certificate, certificate.predict(inputs).classes)
+        else:
+            certificate = compute(dataset=(x, _names(y)), **parameters, **options)
+        self.certificate_, self.bound_ = certificate, certificate.bound
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -64,8 +72,7 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
         places = _places(self.classes_)
         return self.classes_[[places.get(name, 0) for name in names]]
 
-    def _fit_preprocess(self, x: Any, y: np.ndarray, options: dict[str, Any]) -> tuple[Any, np.ndarray]:
-        """Returns the rows to certify."""
+    def _fit_preprocess(self, x: Any, y: np.ndarray, options: dict[str, Any]) -> None:
         size = round(self.preprocess_fraction * len(y))
         if not 0 < size < len(y):
             raise InputError(f"preprocess_fraction {self.preprocess_fraction} leaves no rows to fit on or to certify.")
@@ -73,10 +80,20 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 f"`preprocess` splits the rows as they are, so it cannot go with the option {min(chosen)}."
             )
-        left_out, rows = map(np.sort, np.split(Stream(SPLIT_SEED, "preprocess").permutation(len(y)), [size]))
+        left_out, rows = map(np.sort, np.split(Stream(SPLIT_SEED, "split").permutation(len(y)), [size]))
         self.certified_rows_ = rows
         self.preprocess_ = clone(self.preprocess).fit(_safe_indexing(x, left_out), y[left_out])
-        return self._prepared(_safe_indexing(x, rows)), y[rows]
+
+    def _check_raw_rows(self, x: Any, y: np.ndarray, certificate: Certified, predicted: np.ndarray) -> None:
+        """Preprocessing can hide that rows belong together, and it is a prior: its split is that of a prior too."""
+        classes, independent = certificate.dataset.classes, certificate.dataset.options.get("independent")
+        options = {"prior_fraction": self.preprocess_fraction, "classes": classes, "independent": independent}
+        try:
+            raw = load_task(DataOptions.of(dataset=(x, _names(y)), **options))
+        except InputError:
+            # Only the preprocessing can read such inputs, as it can texts.
+            return
+        Dependence(raw).check(certificate, predicted != np.array([*classes, ""])[raw.train.y])
 
     def _prepared(self, x: Any) -> Any:
         if self.preprocess_ is None:

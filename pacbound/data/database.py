@@ -118,7 +118,9 @@ class Cells:
 
     @classmethod
     def of_parquet(cls, name: str, parts: Sequence[Path], *, partitioned: bool) -> Self:
-        return cls(name, f"read_parquet([{', '.join(map(_path, parts))}], hive_partitioning = {partitioned})")
+        # Without the union, every part would be cast to the first one's types.
+        options = f"hive_partitioning = {partitioned}, union_by_name = {len(parts) > 1}"
+        return cls(name, f"read_parquet([{', '.join(map(_path, parts))}], {options})")
 
     @classmethod
     def of_json_lines(cls, path: Path) -> Self:

@@ -32,10 +32,13 @@ def open_images(path: Path, request: Request) -> Images:
     try:
         if not request.labelled:
             return _images(path, _image_files(path) if path.is_dir() else [path], request)
-        parts = {_stage(folder, request.version): folder for folder in _entries(path) if folder.is_dir()}
+        folders = [folder for folder in _entries(path) if folder.is_dir()]
+        parts = {_stage(folder, request.version): folder for folder in folders}
         others = TEST_FOLDERS if request.version == 1 else (*TEST_FOLDERS, "dev", "eval", "pred")
         if "train" not in parts or not parts.keys() <= {"train", *others}:
             return _classified(path, request)
+        if len(parts) < len(folders) and request.version > 1:
+            raise InputError(f"{path} has several folders for one split: {listing(map(_name, folders))}. Merge them.")
         source, ungrouped = _classified(parts["train"], request), replace(request, group=None)
         source.name = path.resolve().name
         # A competition's test images have no labels.

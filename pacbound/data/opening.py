@@ -1,6 +1,8 @@
 """Choosing the reader for whatever was given as a dataset."""
 
+import itertools
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -83,7 +85,13 @@ def _parquet_files(path: Path) -> list[Path]:
         return [path] * (path.suffix.lower() == ".parquet")
     entries = [entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "_"))]
     parts = [_parquet_files(entry) if entry.is_file() or "=" in entry.name else [] for entry in entries]
-    return [file for files in parts for file in files] if all(parts) or path.suffix.lower() == ".parquet" else []
+    if not (all(parts) or path.suffix.lower() == ".parquet"):
+        return []
+    # The parts of one table differ only in their numbers, unlike train.parquet and test.parquet.
+    stems = {re.sub(r"[0-9a-f-]{32,}|\d+|=.*", "", entry.stem) for entry in itertools.compress(entries, parts)}
+    if len(stems) > 1:
+        raise InputError(f"{path} seems to hold several tables: {listing(entry.name for entry in entries)}. Name one.")
+    return [file for files in parts for file in files]
 
 
 def _grouped(source: Source, groups: Any) -> Source:

@@ -35,8 +35,12 @@ def _decoded(path: Path) -> str:
 def _workbook(path: Path) -> str:
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-        sheets = {name: rows for name in book.sheet_names if (rows := book.get_sheet_by_name(name).to_python())}
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = {
+            name: rows
+            for name in book.sheet_names
+            if (rows := book.get_sheet_by_name(name, load_merged_cells=False).to_python())
+        }
     if len(sheets) > 1:
         raise InputError(f"{path} has several sheets: {listing(sheets)}. Save the one with the table by itself.")
     text = io.StringIO()
@@ -55,8 +59,9 @@ def with_proper_quotes(text: str, delimiter: str, width: int, name: str) -> str:
         return text
     d = re.escape(delimiter)
     closing = rf'" *(?=[{d}\n]|\Z)'
+    # As in DuckDB, a cell's opening quote may follow one space.
     # Whatever needs no attention: plain text, a quote inside a cell, and a quoted cell on one line.
-    ordinary = re.compile(rf'(?:[^"]++|(?<=[^{d}\n])"|"(?:[^"\n]++|"")*+{closing})*+')
+    ordinary = re.compile(rf'(?:[^"]++|(?<=[^{d}\n])(?<![{d}\n] )"|"(?:[^"\n]++|"")*+{closing})*+')
     long_cell, bare_cell = re.compile(rf'"(?:[^"]++|"")*+{closing}'), re.compile(rf"[^{d}\n]*")
     parts, kept, at = [], 0, 0
     while (at := _end(ordinary, text, at)) < len(text):

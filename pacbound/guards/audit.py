@@ -5,11 +5,13 @@ input except through torch, and so cannot take another way for other values.
 """
 
 import itertools
+import linecache
 import math
 import numbers
 import sys
 import zlib
 from collections import defaultdict
+from pathlib import Path
 from types import EllipsisType, FunctionType
 from typing import Any
 
@@ -30,14 +32,15 @@ from pacbound.models.tracing import as_tensor, holds_numbers
 
 # Distinct fractions, such as scales and epsilons; the entries of one list, such as a shape; and the changes of stride
 # among the single positions that are picked along one axis.
-MOST_FRACTIONS, _LONGEST_LIST, _MOST_JUMPS = 24, 8, 12
+MOST_FRACTIONS, _LONGEST_LIST, _MOST_JUMPS = 24, 8, 4
 # What is done to the input before it meets a weight, compressed. A loop is short, and a list of signs is not.
-_MOST_RECIPE_BYTES = 160
+_MOST_RECIPE_BYTES = 45
 _SETTINGS = (str, type, slice, EllipsisType, FunctionType, torch.dtype, torch.device, torch.layout, torch.memory_format)
 # These hand a tensor's values to Python, and these its memory, which could then be filled unseen.
 _READS = {"tolist", "item", "__bool__", "__float__", "__int__", "__index__", "__complex__", "__repr__", "__format__"}
 _READS |= {"equal", "allclose", "is_nonzero", "__contains__", "nonzero", "argwhere", "__reduce_ex__"}
 _SHARES = {"numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage", "apply_", "map_"}
+_CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")
 _WAYS_OUT = (
     "Make them a parameter, compute them from a formula in forward(), or keep all of the model's weights and say "
     "where they came from with --pretrained-on."
@@ -79,6 +82,7 @@ class _Audit(TorchFunctionMode):
         self.known = {id(x): (x, True, False)} | {id(tensor): (tensor, False, True) for tensor in seeded}
         self._fractions: set[float] = set()
         self._picks: dict[tuple[Any, ...], dict[int, None]] = defaultdict(dict)
+        self._parts: dict[int, tuple[tuple[str, int], int]] = {}
         self._recipe: list[str] = []
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -86,10 +90,15 @@ class _Audit(TorchFunctionMode):
         was_busy, self.busy = self.busy, True
         try:
             self._inspect(operands)
+            if name in _CONSTRUCTORS and any(isinstance(data, list | tuple) for data in (*args, *operands[1].values())):
+                self.admit(func(*args, **operands[1]), "a list of numbers")
             tensors = [leaf for leaf in tree_leaves(operands) if isinstance(leaf, Tensor)]
             from_input, from_weights = (any(self.known[id(tensor)][at] for tensor in tensors) for at in (1, 2))
-            if (name in _SHARES or (name in _READS and from_input)) and not _asked_by_torch():
-                self.problems.append(f"takes values out of torch as it runs, with {name.strip('_')}()")
+            if (name in _SHARES or (name in _READS and from_input)) and (line := _users_line()):
+                self.problems.append(f"takes values out of torch, or branches on them, at {line}")
+            for tensor in tensors:
+                if place := self._parts.pop(id(tensor), None):
+                    self._picks[place[0]][place[1]] = None
             result = func(*args, **(kwargs or {}))
         finally:
             self.busy = was_busy
@@ -100,8 +109,11 @@ class _Audit(TorchFunctionMode):
             for each in (tensor, *([tensor._base] if changed and tensor._base is not None else [])):
                 _, *before = self.known.get(id(each), (each, False, False))
                 self.known[id(each)] = each, from_input or before[0], from_weights or before[1]
-        if name in ("__getitem__", "select", "narrow") and (from_input or from_weights):
-            self._note_picks(args)
+        if name in ("__getitem__", "__setitem__", "select", "narrow"):
+            self._note_picks(args[:2] if name == "__setitem__" else args)
+        elif isinstance(result, tuple | list):
+            # Using some of the parts of a tensor that was split is picking them.
+            self._parts |= {id(part): ((name, len(made)), place) for place, part in enumerate(made)}
         if made and from_input and not from_weights:
             scalars = [] if name == "__getitem__" else [v for v in tree_leaves(operands) if isinstance(v, int | float)]
             self._recipe.append(f"{name}{scalars}")
@@ -115,8 +127,6 @@ class _Audit(TorchFunctionMode):
             value = list(value)
         if isinstance(value, list | tuple | dict):
             inner = list(value.values() if isinstance(value, dict) else value)
-            if sum(isinstance(v, list) for v in inner) > _LONGEST_LIST:
-                self.problems.append("uses a table of numbers")
             for each in inner:
                 self._inspect(each)
         elif holds_numbers(value):
@@ -141,8 +151,9 @@ class _Audit(TorchFunctionMode):
     def _note_picks(self, args: tuple[Any, ...]) -> None:
         index = args[1] if len(args) == 2 and isinstance(args[1], tuple) else args[1:]
         for axis, at in enumerate(index):
-            if isinstance(at := at.start if isinstance(at, slice) else at, numbers.Integral):
-                self._picks[tuple(args[0].shape), axis][int(at)] = None
+            for place in tree_leaves(at.start if isinstance(at, slice) else at):
+                if isinstance(place, numbers.Integral):
+                    self._picks[tuple(args[0].shape), axis][int(place)] = None
 
     def excess(self) -> str | None:
         """Single numbers are part of the architecture only while they are few."""
@@ -151,9 +162,11 @@ class _Audit(TorchFunctionMode):
         for picks in self._picks.values():
             if np.count_nonzero(np.diff(list(picks), 2)) > _MOST_JUMPS:
                 return f"picks {len(picks):,} positions of a tensor one by one, in no regular pattern"
-        # Each kind of step is one symbol, and the first few kinds are free.
+        # Each kind of step is one symbol, and its first use is free.
         kinds: dict[str, int] = defaultdict(itertools.count().__next__)
-        if len(zlib.compress(bytes(kinds[step] % 256 for step in self._recipe), 9)) > _MOST_RECIPE_BYTES:
+        if len(zlib.compress(bytes(kinds[step] % 256 for step in self._recipe), 9)) > _MOST_RECIPE_BYTES + 1.5 * len(
+            kinds
+        ):
             return "treats parts of its input one by one, in no regular pattern"
         return None
 
@@ -183,12 +196,18 @@ class _Unseen(TorchDispatchMode):
             return func(*args, **(kwargs or {}))
 
 
-def _asked_by_torch() -> bool:
-    """Torch's own layers read sizes out of tensors, as for packed sequences, and hold no data."""
+def _users_line() -> str | None:
+    """Where the user's code asked for a value, or None if that is harmless.
+
+    Libraries of layers read sizes and masks, and hold no data. An assertion can only end the pass.
+    """
     frame: Any = sys._getframe(2)
     while frame.f_globals.get("__name__") in ("torch.overrides", "torch._tensor", __name__):
         frame = frame.f_back
-    return frame.f_globals.get("__name__", "").startswith("torch.nn.")
+    file, line = frame.f_code.co_filename, frame.f_lineno
+    library = frame.f_globals.get("__name__", "").startswith(("torch.nn.", "transformers.", "timm."))
+    asserts = linecache.getline(file, line).lstrip().startswith(("assert ", "assert("))
+    return None if library or asserts else f"line {line} of {Path(file).name}"
 
 
 def _data_free(values: Tensor) -> bool:

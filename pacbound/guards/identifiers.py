@@ -10,7 +10,8 @@ from pacbound.data.task import Task
 from pacbound.guards.finding import Finding, agreement
 
 _OWNER = re.compile(
-    r"(.* )?((id|uuid|mrn)|(patient|subject|participant|person|user|customer|client|speaker|author|student|household"
+    r"(.* )?(([pscu]?id|uuid|mrn)|(patient|subject|subj|participant|person|user|customer|client|speaker|author"
+    r"|student|household"
     r"|animal|device|sensor|machine|session|video|recording|study|case)( ?(id|no|nr|number|code|name|key))?)"
 )
 # A column of any other name must have this many values, and nearly fix the label.

@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from pacbound.data.task import Task
 from pacbound.guards.finding import Finding, as_streaks
 
-_TIME = re.compile(r"(?i)time|date|day|week|month|year|hour|minute|second|step|frame|^ts?$")
+_TIME = re.compile(r"(?i)time|date|day|week|month|year|hour|minute|second|step|frame|elapsed|epoch|^ts?$")
 _SIGNIFICANCE = 1e-4
 _FEWEST_BLOCKS, _FEWEST_ERRORS = 8, 30
 
@@ -24,7 +24,14 @@ def order_tells_time(task: Task) -> bool:
     sample = x[:: max(1, len(x) // 2000)]
     steps, names = np.diff(sample, axis=0), task.numeric_columns
     monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & (steps != 0).any(axis=0)
-    return not monotone.any() or any(_TIME.search(name) for name, flag in zip(names, monotone, strict=False) if flag)
+    # A clock ticks evenly, and a sorted measurement does not.
+    usual = np.median(steps, axis=0)
+    ticks = monotone & ((abs(steps - usual) < 0.05 * abs(usual)).mean(axis=0) > 0.5)
+    return (
+        not monotone.any()
+        or ticks.any()
+        or any(_TIME.search(name) for name, flag in zip(names, monotone, strict=False) if flag)
+    )
 
 
 def look_for_streaks(task: Task, wrong: np.ndarray) -> Iterator[Finding]:

@@ -75,6 +75,25 @@ def test_a_workbook_of_two_tables_is_ambiguous(tmp_path):
         load(tmp_path / "t.xlsx")
 
 
+def test_stray_quotes_after_a_space_lose_no_rows(tmp_path):
+    text = (
+        FRAME.to_csv(index=False).replace(",", ", ").replace("seen 50 times", '"new').replace("seen 150 times", '12"')
+    )
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match="quote opens on line 52"):
+        load(tmp_path / "t.csv")
+
+
+def test_parts_of_several_types_are_one_table_and_parts_of_several_names_are_not(tmp_path):
+    frame = pd.concat([FRAME[:100].assign(dose=FRAME.dose[:100].round()), FRAME[100:]])
+    frame[:100].astype({"dose": int}).to_parquet(tmp_path / "0.parquet", index=False)
+    frame[100:].to_parquet(tmp_path / "1.parquet", index=False)
+    assert load(tmp_path).info.sha256 == load(frame).info.sha256
+    (tmp_path / "1.parquet").rename(tmp_path / "test.parquet")
+    with pytest.raises(InputError, match="several tables"):
+        load(tmp_path)
+
+
 def test_a_header_of_years_is_no_row(tmp_path):
     frame = pd.DataFrame(RANDOM.normal(size=(200, 4)), columns=range(2020, 2024)).assign(outcome=FRAME.label)
     frame.to_csv(tmp_path / "t.csv", index=False)
@@ -154,3 +173,6 @@ def test_splits_go_by_many_names_and_test_images_may_lack_labels(tmp_path, bars)
     assert (load(tmp_path).info.sha256, len(load(tmp_path).test)) == (plain.info.sha256, 9)
     Image.new("L", (12, 12)).save(tmp_path / "seg_test" / "unknown.png")
     assert load(tmp_path).test is None
+    folder(tmp_path / "more_train", *bars(9))
+    with pytest.raises(InputError, match="several folders for one split"):
+        load(tmp_path)

@@ -81,6 +81,8 @@ def test_a_streak_of_errors_is_stopped_but_not_the_same_rows_shuffled_or_sorted(
     y[1000:1250] ^= 1
     with pytest.raises(InputError, match="streaks or drift"):
         certify((x, y))
+    with pytest.raises(InputError, match="streaks or drift"):
+        certify((np.column_stack([x, np.arange(3000)]), y))
     for order in (RANDOM.permutation(3000), np.argsort(y, kind="stable"), np.argsort(x[:, 0])):
         assert certify((x[order], y[order])).bound < 0.2
 

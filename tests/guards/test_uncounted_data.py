@@ -5,13 +5,15 @@ import io
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer
+from sklearn.preprocessing import Normalizer, TargetEncoder
 from torch import nn
 
 import pacbound
@@ -47,6 +49,12 @@ def through_a_copy(x):
     return torch.tensor([float(row[7] > 50) for row in room.tolist()])
 
 
+def clearing(x):
+    for column in PICKED:
+        x[:, column] = 0
+    return x.sum(dim=1)
+
+
 def swallowing(x):
     try:
         return x @ x.new(FITTED)
@@ -67,6 +75,11 @@ REFUSED = {
     "loop over weights": lambda x: sum(weight * x[:, at] for at, weight in enumerate(FITTED)),
     "loop over signs": lambda x: sum(x[:, at] if weight > 0 else -x[:, at] for at, weight in enumerate(FITTED)),
     "a file": lambda x: x @ torch.load(io.BytesIO(FILE.getvalue())),
+    "a small table": lambda x: (x[:, :4] @ torch.tensor([FITTED[:4], FITTED[4:8]]).T).sum(dim=1),
+    "eight columns": lambda x: x[:, PICKED[:8]].sum(dim=1),
+    "some of its parts": lambda x: sum(column for at, column in enumerate(x.T) if at in PICKED),
+    "cleared columns": clearing,
+    "a few signs": lambda x: sum(x[:, at] * (1 if weight > 0 else -1) for at, weight in enumerate(FITTED[:150])),
     "shared memory": through_numpy,
 }
 
@@ -77,7 +90,13 @@ def test_a_model_that_uses_more_than_its_input_and_weights_is_refused(route):
         pacbound.compute(Scoring(REFUSED[route]), (X, COINS), **BRIEF)
 
 
+def asserting(x):
+    assert not x.isnan().any()
+    return x[:, 0]
+
+
 ALLOWED = {
+    "an assertion": asserting,
     "a few numbers": lambda x: 0.3 * x[:, [0, 4, 9]].sum(dim=1) + torch.tensor(data=[0.5]),
     "a regular loop": lambda x: sum(0.5 * x[:, at].tanh() for at in range(0, 600, 2)),
     "a range of columns": lambda x: x[:, list(range(10, 200, 5))].mean(dim=1),
@@ -141,3 +160,13 @@ def test_the_estimator_fits_its_preprocessing_on_rows_that_it_does_not_certify()
     useful = estimator.set_params(preprocess=PCA(1)).fit(wide, labels := (X[:, 5] > 0).astype(int))
     assert 1 - useful.score(wide, labels) < useful.bound_ < 0.3
     assert pacbound.verify(useful.certificate_, (useful.preprocess_.transform(wide[rows]), labels[rows]))
+
+
+def test_preprocessing_does_not_hide_that_rows_belong_together():
+    patient = np.arange(2000) % 80
+    frame = pd.DataFrame({"patient": patient, "size": RANDOM.normal(size=2000)})
+    encoder = make_column_transformer((TargetEncoder(), ["patient"]), remainder="passthrough")
+    estimator = pacbound.CertifiedClassifier("linear", effort="quick", preprocess=encoder)
+    with pytest.raises(InputError, match="column 'patient' has 80 values"):
+        estimator.fit(frame, COINS[patient])
+    assert not hasattr(estimator, "bound_")
