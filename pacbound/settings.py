@@ -73,7 +73,7 @@ class DataOptions(Options):
         "or .npz file; a folder of images with a folder for each class; or hf:NAME.",
     )
     data_dir: DataDir = None
-    test_dataset: Any = Field(None, description="Test data in the same form, for information only.")
+    test_dataset: Any = Field(None, description="Test data in the same form. A bound that it refutes is not issued.")
     label: str | None = Field(None, description="A table's label column: a name, a position from 1, first or last.")
     classes: Annotated[tuple[str, ...], BeforeValidator(split_commas)] | None = Field(
         None, description="The class names, with commas between them, if you know them without looking at the data."

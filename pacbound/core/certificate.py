@@ -101,7 +101,7 @@ class Certificate(Document):
     n: Annotated[Count, Field(ge=1)]
     train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
     train_error: Fraction
-    test_error: Fraction | None = Field(description="For information only; it never selects anything.")
+    test_error: Fraction | None = Field(description="For information only; it never selects a message.")
     kl_nats: float
     message: MessageInfo
     dim: Count
