@@ -17,12 +17,15 @@ _FEWEST_BLOCKS, _FEWEST_ERRORS = 8, 30
 def order_tells_time(task: Task) -> bool:
     """Independent rows that were sorted by label or by a measurement have runs of like rows too."""
     y, x = task.train.y, task.train.x
-    if np.count_nonzero(np.diff(y)) < 2 * len(task.info.classes):
+    if np.count_nonzero(np.diff(y)) < len(task.info.classes):
         return False
     if x.ndim != 2 or x.dtype != np.float32:
         return True
-    sample = x[:: max(1, len(x) // 2000)]
-    steps, names = np.diff(sample, axis=0), task.numeric_columns
+    every = max(1, len(x) // 2000)
+    steps, names = np.diff(x[::every], axis=0), task.numeric_columns
+    # A few long runs of one label may each have been sorted by itself.
+    if np.count_nonzero(changes := np.diff(y[::every])) < min(len(changes) // 2, 4 * len(task.info.classes)):
+        steps = steps[changes == 0]
     monotone = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & (steps != 0).any(axis=0)
     # A clock ticks evenly, and a sorted measurement does not.
     usual = np.median(steps, axis=0)
