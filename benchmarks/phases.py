@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import pacbound
-from pacbound import progress
+from pacbound.format.support import progress
 
 # What one phase calls of another counts for that other.
 PHASES = {

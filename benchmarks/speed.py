@@ -13,8 +13,8 @@ import torch
 from steps import BATCH, TRIALS, compare, lenet5, medians
 
 import pacbound
-from pacbound.core.evaluation import as_input
-from pacbound.data.loading import load_task
+from pacbound.format.data.loading import load_task
+from pacbound.format.evaluation import as_input
 from pacbound.settings import Settings
 
 # Lotfi et al. (2022) reach 11.6% on MNIST with 500 epochs in the subspace and 30 of quantization.
@@ -53,7 +53,7 @@ def main() -> None:
 
     print(f"--help: {statistics.median(measure.pacbound('--help').seconds for _ in range(TRIALS)):.2f} s")
     for kind in ("KronProduct", "KronSum"):
-        imports = f"import torch; from pacbound.core.projectors import {kind}; from pacbound.core.seeds import Stream"
+        imports = f"import torch; from pacbound.format.projectors.projectors import {kind}; from pacbound.format.seeds import Stream"
         cost = measure.python("-c", f"{imports}; {kind}(10**8, 10**4, Stream(0, ''))(torch.ones(10**4))")
         print(f"{kind} for D = 100M and d = 10k, built and applied: {cost.seconds:.0f} s, {cost.megabytes:,.0f} MB")
 

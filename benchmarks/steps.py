@@ -14,12 +14,12 @@ import torch
 from torch import nn
 
 from pacbound import preparation
-from pacbound.core.evaluation import as_input
-from pacbound.data.loading import load_task
+from pacbound.format.data.loading import load_task
+from pacbound.format.evaluation import as_input
 from pacbound.settings import Settings
-from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.coordinates import train_in_subspace
-from pacbound.training.isolation import isolated
+from pacbound.training.network.coordinates import train_in_subspace
+from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.training.runtime.isolation import isolated
 
 BATCH, TRIALS = 128, 3
 
@@ -60,7 +60,7 @@ def compare(device: str) -> float:
 
     def ours(model: object, **shortcuts: bool) -> Callable[[], object]:
         settings = Settings.of(model=model, dim=1000, epochs=epochs, batch_size=BATCH, device=device)
-        problem = preparation.open_workbench(task, settings, Checkpoints()).problem(settings)
+        problem = preparation.open_experiment(task, settings, Checkpoints()).problem(settings)
         problem.shortcuts = replace(problem.shortcuts, **shortcuts)
         return isolated(problem.device)(lambda: train_in_subspace(problem, settings, Checkpoints()))
 

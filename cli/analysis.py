@@ -55,7 +55,7 @@ def _show(result: "Analysis | Compression", sections: "Sequence[Section]", out: 
     for section in sections:
         terminal.say(f"\n{section.title}", "bold")
         for block in section.blocks:
-            if not isinstance(block, shell.Table):
+            if not isinstance(block, shell.TextTable):
                 terminal.say(block)
                 continue
             table = Table(box=None, show_header=bool(block.header), header_style="dim")

@@ -37,7 +37,7 @@ def compute(
     settings = Settings.of(**with_config(config, options))
     files.check_writable(files.as_path(out or next(_unused_names())), config, *dict(settings).values())
     with terminal.working():
-        from pacbound.runs.single import run
+        from pacbound.resuming import run
 
         certified = run(settings, keep)
     if as_json:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pacbound.errors import DivergedError, PacboundError
+from pacbound.format.support.errors import DivergedError, PacboundError
 
 from . import analysis, certify, process, sweeping, terminal, use
 

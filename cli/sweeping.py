@@ -40,7 +40,7 @@ def sweep(
     Options marked ,... take lists. Bottlenecks are crossed as in --bottleneck 4/8/16,1/2.
     """
     try:
-        from pacbound.runs.sweep import sweep as run
+        from pacbound.sweeps.sweep import sweep as run
 
         with terminal.working():
             found = run(out=out, config=config, jobs=jobs, executor=executor, slurm=slurm, **options)
@@ -56,7 +56,7 @@ def sweep(
 
 
 def _show(found: "Sweep", out: Path) -> None:
-    from pacbound.core.certificate import Certificate
+    from pacbound.format.certificate import Certificate
     from pacbound.reporting import grids, summary
 
     grid, bests = grids.grid(found.points), {point.name for point in found.bests.values()}

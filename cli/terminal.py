@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pacbound import progress
-from pacbound.training.launch import is_leader
+from pacbound.format.support import progress
+from pacbound.training.runtime.launch import is_leader
 
 if TYPE_CHECKING:
-    from pacbound.core.certificate import Certificate
+    from pacbound.format.certificate import Certificate
 
 
 class _Console(Console):

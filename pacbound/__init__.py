@@ -7,15 +7,15 @@ if TYPE_CHECKING:
     from pacbound.analysis.api import analyze, compress_filters
     from pacbound.api import compute, load, verify
     from pacbound.certified import Certified
-    from pacbound.core.certificate import Certificate
-    from pacbound.core.verdict import Verdict
-    from pacbound.errors import InputError, PacboundError
     from pacbound.estimator import CertifiedClassifier
-    from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
-    from pacbound.models.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
-    from pacbound.models.filters import CompressedConv2d, compress_conv2d
+    from pacbound.format.certificate import Certificate
+    from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
+    from pacbound.format.layers.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
+    from pacbound.format.layers.filters import CompressedConv2d, compress_conv2d
+    from pacbound.format.support.errors import InputError, PacboundError
+    from pacbound.format.verdict import Verdict
     from pacbound.reporting.page import report
-    from pacbound.runs.sweep import sweep
+    from pacbound.sweeps.sweep import sweep
 
 __all__ = [
     "RIM",
@@ -46,15 +46,15 @@ _ON_DEMAND = {
     "analysis.api": ("analyze", "compress_filters"),
     "api": ("compute", "load", "verify"),
     "certified": ("Certified",),
-    "core.certificate": ("Certificate",),
-    "core.verdict": ("Verdict",),
-    "errors": ("InputError", "PacboundError"),
+    "format.certificate": ("Certificate",),
+    "format.verdict": ("Verdict",),
+    "format.support.errors": ("InputError", "PacboundError"),
     "estimator": ("CertifiedClassifier",),
-    "models.bottleneck": ("DiscreteBottleneck", "Traffic"),
-    "models.communication": ("RIM", "DiscreteMessagePassing", "DiscreteTransformerLayer"),
-    "models.filters": ("CompressedConv2d", "compress_conv2d"),
+    "format.layers.bottleneck": ("DiscreteBottleneck", "Traffic"),
+    "format.layers.communication": ("RIM", "DiscreteMessagePassing", "DiscreteTransformerLayer"),
+    "format.layers.filters": ("CompressedConv2d", "compress_conv2d"),
     "reporting.page": ("report",),
-    "runs.sweep": ("sweep",),
+    "sweeps.sweep": ("sweep",),
 }
 
 

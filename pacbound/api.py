@@ -8,8 +8,8 @@ from pacbound.settings import Settings
 
 if TYPE_CHECKING:
     from pacbound.certified import Certified
-    from pacbound.core.certificate import Certificate
-    from pacbound.core.verdict import Verdict
+    from pacbound.format.certificate import Certificate
+    from pacbound.format.verdict import Verdict
 
 
 def compute(
@@ -25,7 +25,7 @@ def compute(
     settings = Settings.of(**with_config(config, {"model": model, "dataset": dataset, **options}))
     if out:
         check_writable(as_path(out), config, *dict(settings).values())
-    from pacbound.runs.single import run
+    from pacbound.resuming import run
 
     return run(settings, keep=lambda certified: certified.save(out) if out else None)
 
@@ -45,15 +45,15 @@ def verify(
     A dataset or model that is not built in must be given again: nothing that a certificate names is opened.
     With `no_data`, only the arithmetic is checked: the errors are not counted, so the claim may still be false.
     """
-    from pacbound.core import arithmetic
-    from pacbound.core.certificate import located
-    from pacbound.core.verdict import Verdict
+    from pacbound.format import arithmetic
+    from pacbound.format.certificate import located
+    from pacbound.format.verdict import Verdict
 
     claim, folder = located(certificate)
     if no_data:
         return Verdict(claim, tuple(arithmetic.problems(claim)))
     from pacbound import verifier
-    from pacbound.core.evaluation import choose_device
+    from pacbound.format.evaluation import choose_device
     from pacbound.reopening import reopen_prior, reopen_task
 
     where, task = choose_device(device), reopen_task(claim, dataset, data_dir, model)
@@ -64,7 +64,7 @@ def verify(
 
 def load(certificate: StrPath, *, model: Any = None, prior_weights: StrPath | None = None) -> "Certified":
     """Read a certificate and rebuild its classifier. This needs no data, and so checks only its arithmetic."""
-    from pacbound.core.arithmetic import opened
+    from pacbound.format.arithmetic import opened
 
     claim, folder = opened(certificate)
     from pacbound.certified import Certified

@@ -9,16 +9,16 @@ import numpy as np
 from pydantic import PrivateAttr
 
 from pacbound import verifier
-from pacbound.core import evaluation
-from pacbound.core.certificate import Certificate
-from pacbound.data.loading import prepare_inputs
-from pacbound.data.source import Resize
-from pacbound.errors import InputError
 from pacbound.files import StrPath, as_path
-from pacbound.models.classifier import Classifier, rebuild
-from pacbound.models.network import Prior
-from pacbound.models.user import users_code
-from pacbound.models.weights import Weights, stored_name, write_weights
+from pacbound.format import evaluation
+from pacbound.format.certificate import Certificate
+from pacbound.format.data.loading import prepare_inputs
+from pacbound.format.data.source import Resize
+from pacbound.format.models.classifier import Classifier, rebuild
+from pacbound.format.models.network import Prior
+from pacbound.format.priors.user import users_code
+from pacbound.format.priors.weights import Weights, stored_name, write_weights
+from pacbound.format.support.errors import InputError
 
 # What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
 OTHER_CLASS = "(other)"
@@ -48,7 +48,7 @@ class Certified(Certificate):
         certified._classifier, certified._weights = rebuild(decoded, certificate.dataset, prior), prior.weights
         certified._resize = prior.resize
         # A built-in stem is shared by the whole process, and the caller may change this one.
-        if decoded.spec.model != "declared":
+        if decoded.header.model != "declared":
             certified._classifier = copy.deepcopy(certified._classifier)
         if problem := verifier.other_classifier(certificate, certified._classifier.cpu()):
             raise InputError(problem)

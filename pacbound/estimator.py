@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from pacbound.api import compute
 from pacbound.certified import Certified
-from pacbound.core.seeds import SPLIT_SEED, Stream
-from pacbound.data.labels import label_text
-from pacbound.data.loading import load_task
-from pacbound.errors import InputError, listing
+from pacbound.format.data.labels import label_text
+from pacbound.format.data.loading import load_task
+from pacbound.format.seeds import SPLIT_SEED, Stream
+from pacbound.format.support.errors import InputError, listing
 from pacbound.guards.dependence import Dependence
 from pacbound.guards.pipelines import refuse_fitted_steps
 from pacbound.settings import DataOptions

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from pacbound import files
-from pacbound.core import evaluation
-from pacbound.core.certificate import Certificate
-from pacbound.errors import InputError, require
-from pacbound.models import user
-from pacbound.models.classifier import Classifier
-from pacbound.models.network import copy_of
-from pacbound.models.weights import weights_of
+from pacbound.format import evaluation
+from pacbound.format.certificate import Certificate
+from pacbound.format.models.classifier import Classifier
+from pacbound.format.models.network import copy_of
+from pacbound.format.priors import user
+from pacbound.format.priors.weights import weights_of
+from pacbound.format.support.errors import InputError, require
 
 _BATCH_AXIS = ({0: torch.export.Dim.DYNAMIC},)
 

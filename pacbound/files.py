@@ -10,7 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
-from pacbound.errors import InputError
+from pacbound.format.support.errors import InputError
 
 StrPath = str | os.PathLike
 # What a prior's weights are called beside a certificate, by their fingerprint.

@@ -1,42 +1,44 @@
-"""From settings to a workbench: the data, the prior with its guards, and the teacher."""
+"""From settings to an experiment: the data, the prior with its guards, and the teacher."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from pacbound.core import evaluation
-from pacbound.core.certificate import FORMAT, DatasetInfo, Format
-from pacbound.core.message import Spec
-from pacbound.data.images import MAX_FITTED_SIDE
-from pacbound.data.loading import load_task
-from pacbound.data.source import Request
-from pacbound.data.task import Task
-from pacbound.errors import InputError
-from pacbound.guards import audit, dependence
-from pacbound.models import hub, priors, user
-from pacbound.models.batch_statistics import refuse_batch_dependence
-from pacbound.models.hub import format1
-from pacbound.models.network import Prior
-from pacbound.models.weights import read_weights, weights_of
-from pacbound.progress import log
+from pacbound.format import evaluation
+from pacbound.format.certificate import FORMAT, DatasetInfo, Format
+from pacbound.format.data.images.decoding import MAX_FITTED_SIDE
+from pacbound.format.data.loading import load_task
+from pacbound.format.data.source import Request
+from pacbound.format.data.task import Task
+from pacbound.format.hub import format1
+from pacbound.format.hub.loading import is_hub, published_source, reads_text, resize_for
+from pacbound.format.messages.message import Header
+from pacbound.format.models.network import Prior
+from pacbound.format.priors import priors, user
+from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+from pacbound.format.priors.weights import read_weights, weights_of
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.progress import log
+from pacbound.guards import audit, dependence, leaks
+from pacbound.priors import bottleneck, split
 from pacbound.settings import Settings, flag
-from pacbound.training import cells, distributed, leaks, split
-from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.feature_store import StoredFeatures
+from pacbound.training.experiment import Experiment
+from pacbound.training.features import StoredFeatures
+from pacbound.training.runtime import distributed
+from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.teacher import soft_targets
-from pacbound.training.workbench import Workbench
 
 
 def is_transfer(settings: Settings) -> bool:
-    return hub.is_hub(settings.model) or settings.prior_weights is not None or settings.pretrained_on is not None
+    return is_hub(settings.model) or settings.prior_weights is not None or settings.pretrained_on is not None
 
 
 def check_settings(settings: Settings) -> None:
     """Refuse options that contradict each other, before anything is read."""
     model, transfer = settings.model, is_transfer(settings)
     priors.check_name(model)
-    from_hub, with_prior = hub.is_hub(model), transfer or settings.prior_fraction is not None
+    from_hub, with_prior = is_hub(model), transfer or settings.prior_fraction is not None
     conflicts = [
         (transfer and model is None, "Pretrained weights need the --model that they belong to."),
         (
@@ -89,8 +91,8 @@ def open_task(settings: Settings, version: Format = FORMAT) -> Task:
 
 
 def _load(settings: Settings, version: Format) -> Task:
-    if hub.is_hub(settings.model):
-        text, resize = hub.reads_text(settings.model), hub.resize_for(settings.model, version)
+    if is_hub(settings.model):
+        text, resize = reads_text(settings.model), resize_for(settings.model, version)
         side = format1.IMAGE_SIDE if version == 1 else None
         return load_task(settings, Request(text=text, resize=resize, image_side=side, version=version, rescale=False))
     task = load_task(settings, Request(version=version, rescale=not is_transfer(settings)))
@@ -103,13 +105,13 @@ def _load(settings: Settings, version: Format) -> Task:
     return task
 
 
-def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> Workbench:
+def open_experiment(task: Task, settings: Settings, checkpoints: Checkpoints) -> Experiment:
     device = distributed.join(evaluation.choose_device(settings.device))
     # One rank's prior split would otherwise hold examples that another certifies.
     if not distributed.agreed(task.info.model_dump(exclude={"name"})):
         raise InputError("The ranks were given different data, or the same in another order. Give all the same.")
     if settings.bottleneck:
-        prior = cells.train_prior(task, settings, device, checkpoints)
+        prior = bottleneck.train_prior(task, settings, device, checkpoints)
     elif task.prior is not None:
         prior = split.train_prior(task, settings, device, checkpoints)
     elif is_transfer(settings):
@@ -119,29 +121,29 @@ def open_workbench(task: Task, settings: Settings, checkpoints: Checkpoints) -> 
     else:
         prior = priors.from_scratch(settings.model, task.info)
         assert prior.build
-        audit.check_blank_model(prior.build(Spec(dim=1)).body, task.info)
+        audit.check_blank_model(prior.build(Header(dim=1)).body, task.info)
         log.warning(f"Every weight of {prior.name} is drawn again from the seed: whatever it had learned is not kept.")
-    bench = Workbench(
+    experiment = Experiment(
         task, prior, StoredFeatures(device), checkpoints, task.train, soft_targets(task, settings, device)
     )
     if prior.setting == "transfer" and prior.info:
         _refuse_a_random_network(task, prior, device)
-        info = prior.info.model_copy(update={"leak_check": leaks.check_against_test_data(bench)})
-        bench.prior = replace(prior, info=info)
-    return bench
+        info = prior.info.model_copy(update={"leak_check": leaks.check_against_test_data(experiment)})
+        experiment.prior = replace(prior, info=info)
+    return experiment
 
 
 def _refuse_a_random_network(task: Task, prior: Prior, device: torch.device) -> None:
     """Features are computed once, so randomness in them would otherwise show only when `verify` failed."""
     assert prior.build
-    network = prior.build(Spec(dim=1, options=prior.options) if prior.trainable else Spec())
+    network = prior.build(Header(dim=1, options=prior.options) if prior.trainable else Header())
     with user.users_code("Running the pretrained network"):
         frozen = (network.stem or network.body).eval().to(device)
         refuse_batch_dependence(frozen, evaluation.as_input(task.train.x[:3], device))
 
 
 def _source(settings: Settings) -> str | None:
-    published = hub.published_source(settings.model) if hub.is_hub(settings.model) else None
+    published = published_source(settings.model) if is_hub(settings.model) else None
     return "; ".join(filter(None, (published, (settings.pretrained_on or "").strip()))) or None
 
 
@@ -149,7 +151,7 @@ def _pretrained_prior(data: DatasetInfo, settings: Settings) -> Prior:
     source, tune = _source(settings) or "", settings.tune or "head"
     for part in source.split("; "):
         leaks.refuse_named_dataset(part, data)
-    if hub.is_hub(settings.model):
+    if is_hub(settings.model):
         if tune == "none" and data.format_version == 1:
             raise InputError("This folder's format did not use a model's own processor. Choose another --out.")
         return priors.from_hub(settings.model, data, source, tune, settings.resolution or 0)

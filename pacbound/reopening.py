@@ -4,22 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pacbound.core.certificate import Certificate, DatasetInfo
-from pacbound.data.loading import reload_task
-from pacbound.data.task import Task
-from pacbound.errors import InputError
 from pacbound.files import StrPath
-from pacbound.models import cells, hub, priors
-from pacbound.models.hub import format1
-from pacbound.models.network import Prior
-from pacbound.models.weights import Weights, read_weights, stored_name
+from pacbound.format.certificate import Certificate, DatasetInfo
+from pacbound.format.data.loading import reload_task
+from pacbound.format.data.task import Task
+from pacbound.format.hub import format1
+from pacbound.format.hub.loading import is_hub, resize_for
+from pacbound.format.models.network import Prior
+from pacbound.format.priors import bottleneck, priors
+from pacbound.format.priors.weights import Weights, read_weights, stored_name
+from pacbound.format.support.errors import InputError
 
 
 def reopen_task(certificate: Certificate, dataset: Any, data_dir: StrPath | None, model: Any) -> Task:
     _check_model(certificate, model)
-    return reload_task(
-        certificate.dataset, dataset, data_dir, hub.resize_for(model, certificate.dataset.format_version)
-    )
+    return reload_task(certificate.dataset, dataset, data_dir, resize_for(model, certificate.dataset.format_version))
 
 
 def _check_model(certificate: Certificate, model: Any) -> None:
@@ -44,10 +43,10 @@ def reopen_prior(
                 f"This certificate is for the built-in {certificate.model}, so it takes no model or weights."
             )
         return Prior()
-    if prior_weights and (info.weights_sha256 is None or hub.is_hub(model)):
+    if prior_weights and (info.weights_sha256 is None or is_hub(model)):
         raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
     model = certificate.model if model is None else model
-    if hub.is_hub(model):
+    if is_hub(model):
         prior = priors.from_hub(
             model, data, info.pretrained_on or "", "none" if info.options.get("classifier") else "head"
         )
@@ -60,7 +59,7 @@ def reopen_prior(
         if info.pretrained_on is not None:
             prior = priors.from_weights(model, data, weights, info.pretrained_on, "head")
         elif "bottleneck" in info.options:
-            prior = cells.open_prior(model, data, weights, info.options)
+            prior = bottleneck.open_prior(model, data, weights, info.options)
         else:
             prior = priors.from_split(model, data, weights, bool(info.options.get("mirror")), "head")
     # Its shapes and outputs identify a declared model, so its file may have been renamed.
@@ -70,7 +69,7 @@ def reopen_prior(
 def _check_preparation(certificate: Certificate) -> None:
     """How the data is read follows from the model and the setting. As a free choice it would have to be paid for."""
     data = certificate.dataset
-    squeezed = data.format_version == 1 and hub.is_hub(certificate.model) and data.kind == "images"
+    squeezed = data.format_version == 1 and is_hub(certificate.model) and data.kind == "images"
     side = format1.IMAGE_SIDE if squeezed else None
     unscaled = data.input_dtype == "float32" and data.preparation is None
     if (data.preparation or {}).get("image_side") != side or (unscaled and certificate.setting != "transfer"):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pacbound.errors import InputError, refused_value
+from pacbound.format.support.errors import InputError, refused_value
 
 MAX_DIM = 1_000_000
 MAX_LEVELS = 255

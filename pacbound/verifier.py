@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from pacbound.core import arithmetic, class_bounds, environment
-from pacbound.core.bits import MessageError
-from pacbound.core.certificate import Certificate, PriorInfo
-from pacbound.core.evaluation import as_input
-from pacbound.core.message import Decoded, decode
-from pacbound.core.records import same
-from pacbound.core.verdict import Verdict
-from pacbound.data.task import Task
-from pacbound.errors import InputError
-from pacbound.models import pinning
-from pacbound.models.batch_statistics import refuse_batch_dependence
-from pacbound.models.classifier import Classifier, Features, rebuild
-from pacbound.models.network import Prior
-from pacbound.models.user import users_code
+from pacbound import environment
+from pacbound.format import arithmetic
+from pacbound.format.certificate import Certificate, PriorInfo
+from pacbound.format.data.task import Task
+from pacbound.format.evaluation import as_input
+from pacbound.format.losses import class_bounds
+from pacbound.format.messages.bits import MessageError
+from pacbound.format.messages.message import Decoded, decode
+from pacbound.format.models.classifier import Classifier, Features, rebuild
+from pacbound.format.models.network import Prior
+from pacbound.format.priors import probes
+from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+from pacbound.format.priors.user import users_code
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.records import same
+from pacbound.format.verdict import Verdict
 
 INDEPENDENCE = "The examples are independent draws from the distribution that the model will meet."
 BUILT_IN = "The built-in architectures and the message format were fixed without seeing the certified examples."
@@ -41,13 +43,13 @@ def certify(message: str, task: Task, prior: Prior, delta: float, features: Feat
     wrong = predictions.wrong(task.train.y) | predictions.near_tie
     test_wrong = features.predict(classifier, task.test.x).wrong(task.test.y) if task.test else None
     certificate = Certificate(
-        **arithmetic.consequences(message, len(task.charged), int(wrong.sum()), len(wrong), delta)
+        **arithmetic.consequences(message, len(task.facts), int(wrong.sum()), len(wrong), delta)
         | _context(decoded, task, prior),
         class_bounds=class_bounds.if_unbalanced(task.train.y, wrong, len(task.info.classes), len(message), delta),
         test_error=None if test_wrong is None else float(test_wrong.mean()),
         dataset=task.info,
         prior=prior.info,
-        probe_outputs=pinning.probe_outputs(classifier, task.info) if prior.info else None,
+        probe_outputs=probes.probe_outputs(classifier, task.info) if prior.info else None,
         environment=environment.describe(features.device) | prior.provenance,
         seconds=0,
     )
@@ -73,8 +75,8 @@ def check(certificate: Certificate, task: Task, prior: Prior, device: torch.devi
 
 
 def _decode(message: str, task: Task) -> Decoded:
-    decoded = decode(message, len(task.charged))
-    if decoded.spec.charged != task.charged:
+    decoded = decode(message, len(task.facts))
+    if decoded.header.facts != task.facts:
         raise MessageError("The message was written for other classes than this dataset has.")
     return decoded
 
@@ -103,7 +105,7 @@ def other_prior(certificate: Certificate, prior: Prior) -> str | None:
 
 
 def other_classifier(certificate: Certificate, classifier: Classifier) -> str | None:
-    if certificate.prior and not pinning.computes_the_same(certificate.probe_outputs, classifier, certificate.dataset):
+    if certificate.prior and not probes.computes_the_same(certificate.probe_outputs, classifier, certificate.dataset):
         return "This is not the certified model: with the same message, it computes something else."
     return None
 
@@ -123,7 +125,7 @@ def _context(decoded: Decoded, task: Task, prior: Prior) -> dict[str, Any]:
     return {
         "format_version": task.info.format_version,
         "n": len(task.train),
-        "model": prior.name if decoded.spec.model == "declared" else decoded.spec.model,
+        "model": prior.name if decoded.header.model == "declared" else decoded.header.model,
         "setting": prior.setting,
         "assumptions": (INDEPENDENCE, BUILT_IN, *task.assumptions, *prior.assumptions),
     }
@@ -134,7 +136,7 @@ def _judge(claim: Certificate, decoded: Decoded, wrong: np.ndarray, task: Task, 
     if errors > claim.train_errors:
         problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
     problems += arithmetic.problems(claim) + arithmetic.differences(claim, _context(decoded, task, prior))
-    if claim.message.charges != len(task.charged):
+    if claim.message.charges != len(task.facts):
         problems.append("The message pays for other facts than this dataset needs.")
     if claim.class_bounds and not class_bounds.cover(claim.class_bounds, task.train.y, wrong, len(task.info.classes)):
         problems.append("The errors or the examples in some class are not as the certificate claims.")

@@ -12,7 +12,7 @@ from torch import nn
 
 import pacbound
 from pacbound import files
-from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 QUICK = {"effort": "quick", "dim": 20, "epochs": 10}
 

@@ -10,10 +10,11 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.data.loading import load_task
-from pacbound.errors import InputError
-from pacbound.models import ordinary, priors, scattering
-from pacbound.models.weights import weights_of, write_weights
+from pacbound.format.data.loading import load_task
+from pacbound.format.models import scattering
+from pacbound.format.priors import architectures, priors
+from pacbound.format.priors.weights import weights_of, write_weights
+from pacbound.format.support.errors import InputError
 from pacbound.settings import DataOptions
 
 BRIEF = {"effort": "quick", "epochs": 1, "quant_epochs": 1}
@@ -54,7 +55,7 @@ def test_a_new_process_with_other_data_rebuilds_every_kind_of_classifier(bars, f
     own, small = f"{folder}/net.py:build", {"dim": 8, "levels": 3}
     split = {"prior_fraction": 0.5, "prior_epochs": 1}
     weights = folder / "pretrained.safetensors"
-    write_weights(weights_of(ordinary.ordinary("mlp", load_task(DataOptions.of(dataset=(x, y))).info, 5)), weights)
+    write_weights(weights_of(architectures.ordinary("mlp", load_task(DataOptions.of(dataset=(x, y))).info, 5)), weights)
     transfer = {"model": "mlp", "prior_weights": weights, "pretrained_on": "a seed"}
     cases = {
         **{name: {"model": name, **small} for name in priors.BUILT_IN if name != "additive"},
@@ -191,8 +192,8 @@ def test_what_a_model_has_memorised_is_wiped_or_refused(carrier):
 
 def test_a_teachers_weights_leave_the_built_in_stem_alone(folder):
     data = load_task(DataOptions.of(dataset=noise(40))).info
-    stem = ordinary.ordinary("scattering", data)[0]
-    before, teacher = weights_of(stem), weights_of(ordinary.ordinary("scattering", data))
+    stem = architectures.ordinary("scattering", data)[0]
+    before, teacher = weights_of(stem), weights_of(architectures.ordinary("scattering", data))
     write_weights(teacher | {"0.directions": -teacher["0.directions"]}, folder / "teacher.safetensors")
     try:
         options = {"model_options": "size=1", "teacher": folder / "teacher.safetensors"}
@@ -302,7 +303,7 @@ def test_a_table_is_read_alike_in_every_time_zone(tmp_path, new_python, monkeypa
     pd.DataFrame({"day": days, "x": np.arange(200) / 7, "label": [0, 1] * 100}).to_parquet(tmp_path / "t.parquet")
     here = load_task(DataOptions.of(dataset=tmp_path / "t.parquet")).info
     monkeypatch.setenv("TZ", "Asia/Kathmandu")
-    code = "import sys; from pacbound.data.loading import *; print(load_task(DataOptions(dataset=sys.argv[1])).info)"
+    code = "import sys; from pacbound.format.data.loading import *; print(load_task(DataOptions(dataset=sys.argv[1])).info)"
     assert here.input_shape == (3,) and new_python(code, tmp_path / "t.parquet").strip() == str(here)
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import pacbound
-from pacbound.errors import DivergedError
-from pacbound.models.priors import BUILT_IN
+from pacbound.format.priors.priors import BUILT_IN
+from pacbound.format.support.errors import DivergedError
 
 QUICK = {"effort": "quick", "device": "cpu"}
 
@@ -165,8 +165,7 @@ def test_bad_options_name_their_cause(options, cause):
 
 
 def test_a_network_that_was_rounded_too_coarsely_is_rounded_again(monkeypatch):
-    from pacbound import search
-    from pacbound.training import quantizers
+    from pacbound.training import quantizers, search
 
     options = {"dim": 150, "epochs": 8, "quant_epochs": 4}
     coarse = pacbound.compute("mlp", step=3.0, **options)

@@ -24,11 +24,12 @@ from PIL import Image
 import pacbound
 from pacbound.analysis.records import Analysis
 from pacbound.config import with_config
-from pacbound.core import bits, bounds, message
-from pacbound.data.formats import read_cifar_pickle, read_idx
-from pacbound.data.loading import load_task, prepare_inputs
-from pacbound.errors import PacboundError
-from pacbound.models.weights import read_weights
+from pacbound.format import bounds
+from pacbound.format.data.builtin.file_formats import read_cifar_pickle, read_idx
+from pacbound.format.data.loading import load_task, prepare_inputs
+from pacbound.format.messages import bits, message
+from pacbound.format.priors.weights import read_weights
+from pacbound.format.support.errors import PacboundError
 from pacbound.reporting import analysis_tables, grids, wording
 from pacbound.reporting.summary import Sweep
 from pacbound.settings import DataOptions, Settings
@@ -149,7 +150,7 @@ def test_an_edited_message_gives_a_verdict_or_a_refusal(honest, folder, flips, k
 def test_any_bits_decode_or_are_refused(sent, charges):
     with capped():
         decoded = message.decode(sent, charges)
-        assert len(decoded.quantized.coordinates) == decoded.spec.dim and sum(decoded.breakdown.values()) == len(sent)
+        assert len(decoded.quantized.coordinates) == decoded.header.dim and sum(decoded.breakdown.values()) == len(sent)
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ def table():
 
 
 def test_predict_gives_the_certified_errors_and_keeps_formulas_as_text(table, pacbound_cli, tmp_path):
-    from pacbound.data.loading import reload_task
+    from pacbound.format.data.loading import reload_task
 
     table.to_csv(tmp_path / "t.csv", index=False)
     table[["city", "age"]].to_csv(tmp_path / "new.csv", index=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pacbound
-from pacbound.core import bits
+from pacbound.format.messages import bits
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_a_false_claim_exits_1(verify, report, field, change):
 
 
 def test_fewer_errors_are_caught_even_when_every_figure_agrees_with_them(verify, report):
-    from pacbound.core import bounds
+    from pacbound.format import bounds
 
     errors, n = report["train_errors"] // 2, report["n"]
     bound = bounds.catoni(errors, n, bounds.complexity(report["message"]["bits"], 0.05))

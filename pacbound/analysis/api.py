@@ -9,7 +9,7 @@ from pacbound.files import StrPath, as_path, check_writable
 if TYPE_CHECKING:
     from pacbound.analysis.records import Analysis, Compression
     from pacbound.analysis.subject import Subject
-    from pacbound.core.certificate import Certificate
+    from pacbound.format.certificate import Certificate
 
 
 def compress_filters(
@@ -54,8 +54,8 @@ def _measured[Given: SubjectOptions, Result: (Analysis, Compression)](
     out: StrPath | None,
 ) -> Result:
     from pacbound.analysis.subject import open_subject
-    from pacbound.core.evaluation import choose_device
-    from pacbound.training.isolation import isolated
+    from pacbound.format.evaluation import choose_device
+    from pacbound.training.runtime.isolation import isolated
 
     if out:
         check_writable(as_path(out), certificate, *dict(options).values())

@@ -6,16 +6,16 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pacbound import progress
 from pacbound.analysis.options import CompressionOptions
 from pacbound.analysis.records import Compressed, CompressedLayer, Compression, Errors
 from pacbound.analysis.subject import Subject, plain_names
-from pacbound.core import evaluation
-from pacbound.data.task import Examples
-from pacbound.errors import InputError
-from pacbound.models.filters import CompressedConv2d, overlap, sizes
-from pacbound.models.filters_network import Site, substitute, survey
-from pacbound.models.hooks import watching
+from pacbound.format import evaluation
+from pacbound.format.data.task import Examples
+from pacbound.format.layers.filters import CompressedConv2d, overlap, sizes
+from pacbound.format.projectors.conv_filters import Site, substitute, survey
+from pacbound.format.support import progress
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.hooks import watching
 
 # They need no memory, but this many take minutes.
 _MAX_DRAWS = 1 << 32

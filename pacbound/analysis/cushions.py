@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound import progress
 from pacbound.analysis.chain import Chain, Layer, Pass
-from pacbound.core import evaluation
-from pacbound.data.task import Examples
+from pacbound.format import evaluation
+from pacbound.format.data.task import Examples
+from pacbound.format.support import progress
 
 _BATCH_VALUES = 1 << 20
 # A departure from linearity under this fraction of |x^j| is rounding.

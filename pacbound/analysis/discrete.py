@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, ValidationError
 
-from pacbound.core.certificate import Certificate
-from pacbound.core.records import Record
-from pacbound.errors import InputError, refused_value
+from pacbound.format.certificate import Certificate
+from pacbound.format.support.errors import InputError, refused_value
+from pacbound.format.support.records import Record
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
 

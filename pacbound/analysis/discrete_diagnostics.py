@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from pacbound.analysis import discrete
 from pacbound.analysis.discrete import Constants
 from pacbound.analysis.records import BottleneckDiagnostics, UnderNoise
-from pacbound.core import evaluation
-from pacbound.core.seeds import Stream
-from pacbound.data.task import UNKNOWN, Task
-from pacbound.errors import InputError
-from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
-from pacbound.models.cells import CellTable
+from pacbound.format import evaluation
+from pacbound.format.data.task import UNKNOWN, Task
+from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
+from pacbound.format.priors.bottleneck import CellTable
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError
 
 # Deviations of the noise, as multiples of the root mean square of what enters the bottleneck.
 NOISE = (0.0, 0.03, 0.1, 0.3, 1.0)

@@ -10,9 +10,9 @@ from pacbound.analysis.discrete_diagnostics import diagnose, has_bottleneck
 from pacbound.analysis.options import AnalysisOptions
 from pacbound.analysis.records import Analysis, NetworkMeasures, Rademacher, Sensitivity
 from pacbound.analysis.subject import Subject
-from pacbound.core import evaluation
-from pacbound.data.task import Examples
-from pacbound.errors import InputError
+from pacbound.format import evaluation
+from pacbound.format.data.task import Examples
+from pacbound.format.support.errors import InputError
 
 # Smoothness takes 1 / delta draws of noise.
 _SMALLEST_DELTA = 0.01

@@ -12,14 +12,14 @@ from torch.nn import functional
 
 from pacbound.analysis.cushions import margins
 from pacbound.analysis.records import Complexity
-from pacbound.core import evaluation
-from pacbound.core.seeds import Stream
-from pacbound.data.task import Examples
-from pacbound.models.subspace import Subspace
-from pacbound.training.acceleration import Shortcuts
-from pacbound.training.batches import Batches
-from pacbound.training.checkpoints import Checkpoints
-from pacbound.training.descent import Goal, Schedule, descend
+from pacbound.format import evaluation
+from pacbound.format.data.task import Examples
+from pacbound.format.projectors.subspace import Subspace
+from pacbound.format.seeds import Stream
+from pacbound.training.runtime.acceleration import Shortcuts
+from pacbound.training.runtime.batches import Batches
+from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.training.runtime.descent import Goal, Schedule, descend
 
 _EPOCHS, _LR, _BATCH_SIZE = 20, 0.2, 64
 
@@ -55,7 +55,7 @@ def fit_signs(subspace: Subspace, examples: Examples, seed: int, draw: int, devi
     The 1/2 changes no expectation, and takes away the variance of the signs' own mean.
     """
     signs = np.where(Stream(seed, f"signs {draw}").uniform(len(examples)) < 0.5, 1, -1)
-    z = torch.zeros(subspace.spec.dim, device=device, requires_grad=True)
+    z = torch.zeros(subspace.header.dim, device=device, requires_grad=True)
 
     def losses(x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         logits = shortcuts.run(forward, x)

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from pacbound.analysis.discrete import Constants
-from pacbound.core.records import Count, Document, Fraction, Record
+from pacbound.format.support.records import Count, Document, Fraction, Record
 
 NOTICE = "These figures are diagnostics: they compare networks and certify nothing."
 

@@ -11,20 +11,20 @@ from pacbound import verifier
 from pacbound.analysis.options import SubjectOptions
 from pacbound.analysis.records import Claim
 from pacbound.certified import Certified
-from pacbound.core import arithmetic, evaluation
-from pacbound.core.certificate import Certificate
-from pacbound.core.seeds import SPLIT_SEED, Stream
-from pacbound.data.loading import load_task
-from pacbound.data.source import Request
-from pacbound.data.task import Examples, Task
-from pacbound.errors import InputError
 from pacbound.files import StrPath
-from pacbound.models import priors, user
-from pacbound.models.classifier import Classifier, Features
-from pacbound.models.initial import initialise
-from pacbound.models.network import Prior
-from pacbound.models.subspace import Subspace, build_network
-from pacbound.models.weights import load_into, read_weights, weights_of
+from pacbound.format import arithmetic, evaluation
+from pacbound.format.certificate import Certificate
+from pacbound.format.data.loading import load_task
+from pacbound.format.data.source import Request
+from pacbound.format.data.task import Examples, Task
+from pacbound.format.models.classifier import Classifier, Features
+from pacbound.format.models.initial import initialise
+from pacbound.format.models.network import Prior
+from pacbound.format.priors import priors, user
+from pacbound.format.priors.weights import load_into, read_weights, weights_of
+from pacbound.format.projectors.subspace import Subspace, build_network
+from pacbound.format.seeds import SPLIT_SEED, Stream
+from pacbound.format.support.errors import InputError
 from pacbound.reopening import reopen_prior, reopen_task
 from pacbound.settings import DataOptions, MessageOptions, flag
 
@@ -47,13 +47,13 @@ class Subject:
         """The family that the network was trained in, if there is one."""
         if not (self.certificate and self.certificate.dim and self.prior):
             return None
-        spec = self.certificate.message.decoded().spec
-        return Subspace(spec, build_network(spec, self.task.info, self.prior))
+        header = self.certificate.message.decoded().header
+        return Subspace(header, build_network(header, self.task.info, self.prior))
 
     def initial_body(self) -> nn.Module:
         """w0. Weights from elsewhere have no known start, so they get a fresh one."""
         if subspace := self.subspace():
-            return subspace.body_at(torch.zeros(subspace.spec.dim))
+            return subspace.body_at(torch.zeros(subspace.header.dim))
         return initialise(copy.deepcopy(self.classifier.body), 0).requires_grad_(False)
 
     def sample(self, examples: Examples, size: int) -> Examples:

@@ -23,12 +23,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pacbound.core.certificate import DatasetInfo
-from pacbound.errors import InputError
-from pacbound.models import user
-from pacbound.models.batch_statistics import refuse_batch_dependence
-from pacbound.models.initial import seeded_tensors
-from pacbound.models.tracing import as_tensor, holds_numbers
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.models.initial import seeded_tensors
+from pacbound.format.priors import user
+from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+from pacbound.format.support.errors import InputError
+from pacbound.guards.tracing import as_tensor, holds_numbers
 
 # Distinct fractions, such as scales and epsilons; the entries of one list, such as a shape; and the changes of stride
 # among the single positions that are picked along one axis.

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from pacbound.core import evaluation
-from pacbound.core.seeds import Stream
-from pacbound.data.task import Task
+from pacbound.format import evaluation
+from pacbound.format.data.task import Task
+from pacbound.format.seeds import Stream
 from pacbound.guards import neighbours
 from pacbound.guards.finding import Finding, agreement
 from pacbound.guards.views import View, views

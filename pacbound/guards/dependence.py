@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pacbound.core import bounds
-from pacbound.core.certificate import Certificate
-from pacbound.data.task import Task
-from pacbound.errors import InputError
+from pacbound.format import bounds
+from pacbound.format.certificate import Certificate
+from pacbound.format.data.task import Task
+from pacbound.format.support.errors import InputError
 from pacbound.guards import order
 from pacbound.guards.copies import Copies, look_for_copies
 from pacbound.guards.finding import Finding, matters

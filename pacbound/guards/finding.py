@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pacbound.core import bounds
+from pacbound.format import bounds
 
 # A rise matters if it multiplies the bound's odds by this much, and is not tiny.
 _ODDS, _POINTS = 1.3, 0.015

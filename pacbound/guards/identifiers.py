@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pacbound.core.seeds import Stream
-from pacbound.data.task import Task
+from pacbound.format.data.task import Task
+from pacbound.format.seeds import Stream
 from pacbound.guards.finding import Finding, agreement
 
 _OWNER = re.compile(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc
 
-from pacbound.data.task import Task
+from pacbound.format.data.task import Task
 from pacbound.guards.finding import Finding, as_streaks
 
 _TIME = re.compile(r"(?i)time|date|day|week|month|year|hour|minute|second|step|frame|elapsed|epoch|^ts?$")

@@ -5,7 +5,7 @@ import inspect
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from pacbound.errors import InputError
+from pacbound.format.support.errors import InputError
 
 
 def refuse_fitted_steps() -> None:

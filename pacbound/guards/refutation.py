@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import bdtrc
 
-from pacbound.core.certificate import Certificate
-from pacbound.errors import InputError
+from pacbound.format.certificate import Certificate
+from pacbound.format.support.errors import InputError
 
 SIGNIFICANCE = 1e-3
 

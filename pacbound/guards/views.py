@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pacbound.core.certificate import DatasetInfo
+from pacbound.format.certificate import DatasetInfo
 
 WIDTH = 128
 _SIDE = 24

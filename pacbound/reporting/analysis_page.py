@@ -7,7 +7,7 @@ from pacbound.analysis.records import NOTICE, Analysis, NetworkMeasures, Sensiti
 from pacbound.reporting import analysis_tables as tables
 from pacbound.reporting import wording
 from pacbound.reporting.drawing import COLOURS, FAINT, Drawing, draw, label
-from pacbound.reporting.shell import Block, Figures, Notice, Section, Table, Tiles
+from pacbound.reporting.shell import Block, Figures, Notice, Section, TextTable, Tiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -92,4 +92,4 @@ def _pairs(sensitivity: Sensitivity) -> list[Block]:
         for network, _, _ in _both(sensitivity)
     )
     rows = [(pair, value, initial.get(pair, "-")) for pair, value in trained.items()]
-    return [Table(("Layers", "Trained", "Initial"), rows)] if rows else []
+    return [TextTable(("Layers", "Trained", "Initial"), rows)] if rows else []

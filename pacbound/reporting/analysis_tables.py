@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pacbound.analysis import records
 from pacbound.reporting import wording
-from pacbound.reporting.shell import Block, Section, Table
+from pacbound.reporting.shell import Block, Section, TextTable
 
 # Each per-layer quantity: its field, its name, and which way is better.
 QUANTITIES = (
@@ -50,7 +50,7 @@ def compression_sections(result: records.Compression) -> list[Section]:
             )
             for layer in each.layers
         ]
-        blocks: list[Block] = [Table(header, rows) if rows else "No layer was compressed."]
+        blocks: list[Block] = [TextTable(header, rows) if rows else "No layer was compressed."]
         blocks += [f"Left {name} alone: {reason}." for name, reason in each.left_alone.items()]
         sections.append(Section(f"epsilon = {each.epsilon:g}, eta = {result.eta:g}", blocks))
         summary.append((f"epsilon = {each.epsilon:g}", each.parameters, each.errors))
@@ -59,16 +59,16 @@ def compression_sections(result: records.Compression) -> list[Section]:
         for name, count, errors in summary
     ]
     header_of_totals = ("Network", "Parameters", "Train error", "Test error")
-    return [*sections, Section("The whole network", [Table(header_of_totals, totals)])]
+    return [*sections, Section("The whole network", [TextTable(header_of_totals, totals)])]
 
 
-def layer_table(network: records.NetworkMeasures) -> Table:
+def layer_table(network: records.NetworkMeasures) -> TextTable:
     """The worst cases on the 1 - zeta fraction."""
     rows = [
         (f"{layer.name} ({layer.type})", *(number(getattr(layer, field).kept) for field, _, _ in QUANTITIES))
         for layer in network.layers
     ]
-    return Table(("Layer", "Cushion", "Min. inter-layer", "Contraction", "Smoothness", "Beta"), rows)
+    return TextTable(("Layer", "Cushion", "Min. inter-layer", "Contraction", "Smoothness", "Beta"), rows)
 
 
 def term_blocks(sensitivity: records.Sensitivity) -> list[Block]:
@@ -85,7 +85,7 @@ def term_blocks(sensitivity: records.Sensitivity) -> list[Block]:
     )
     rows = list(zip(names, column(sensitivity.trained), column(sensitivity.initial), strict=True))
     return [
-        Table(("Figure", "Trained", "Initial"), rows),
+        TextTable(("Figure", "Trained", "Initial"), rows),
         "The terms leave out the theorem's constants and logarithms. They rank networks, and are not error rates.",
     ]
 
@@ -99,13 +99,13 @@ def rademacher_blocks(rademacher: records.Rademacher) -> list[Block]:
         for name, value in part.figures.items()
     ]
     return [
-        Table(("Method", "Complexity", "Theorem 6.8"), rows),
+        TextTable(("Method", "Complexity", "Theorem 6.8"), rows),
         "The fit is a lower estimate for the whole subspace. Massart and covering are upper bounds for the messages "
         "no longer than this one. A value of Theorem 6.8 above 1 says nothing.",
     ]
 
 
-def bottleneck_table(found: records.BottleneckDiagnostics) -> Table:
+def bottleneck_table(found: records.BottleneckDiagnostics) -> TextTable:
     size = f"m = {found.features}, L = {found.levels}, G = {found.groups}"
     if found.vectors_per_example != 1:
         size += f"; an example sends {found.vectors_per_example:g} vectors, where the theorems assume one"
@@ -122,7 +122,7 @@ def bottleneck_table(found: records.BottleneckDiagnostics) -> Table:
         rows.append(
             (f"Noise of {each.noise:g} times the signal", f"{each.codes_changed:.1%} of codes change; {effect}")
         )
-    return Table((), rows)
+    return TextTable((), rows)
 
 
 def analysis_sections(result: records.Analysis) -> list[Section]:

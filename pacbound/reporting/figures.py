@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import rel_entr
 
-from pacbound.core import bounds, message
-from pacbound.core.certificate import Certificate
+from pacbound.format import bounds
+from pacbound.format.certificate import Certificate
+from pacbound.format.messages import message
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
 from pacbound.reporting.summary import Point, grouped, lowest

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pacbound import files
 from pacbound.analysis.records import Analysis, Compression
-from pacbound.core import arithmetic
-from pacbound.core.certificate import Certificate
-from pacbound.errors import InputError
+from pacbound.format import arithmetic
+from pacbound.format.certificate import Certificate
+from pacbound.format.support.errors import InputError
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
-from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, Table, Tiles
+from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, TextTable, Tiles
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
 
 
@@ -122,7 +122,7 @@ def _headline(certificate: Certificate) -> list[Block]:
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:
     drawn = [figures.where_the_bits_went(certificate), figures.codebook(certificate), *more]
     return [
-        Section("The certificate", [Table((), wording.facts(certificate)), _figures(drawn)]),
+        Section("The certificate", [TextTable((), wording.facts(certificate)), _figures(drawn)]),
         Section("Each class", _classes(certificate)),
         Section("What it assumes", [Bullets(certificate.assumptions)]),
         Section("Verify it", _how_to_verify(certificate, file)),
@@ -137,7 +137,7 @@ def _classes(certificate: Certificate) -> list[Block]:
     return [
         f"A separate statement: with {wording.confidence(each.delta)} confidence these bounds hold together, and the "
         f"error averaged over the classes is at most {wording.percent_up(each.balanced)}.",
-        Table(("Class", "Examples", "Errors", "Bound"), rows),
+        TextTable(("Class", "Examples", "Errors", "Bound"), rows),
     ]
 
 
@@ -174,7 +174,7 @@ def _across_datasets(sweep: Sweep) -> list[Block]:
     return [
         "Each subset size and shuffle is a dataset of its own, with its own best and its own confidence.",
         _figures((figures.against_n(sweep.done), figures.shuffles(sweep.done))),
-        Table(("Dataset", *_NUMBERS, "Best point", "Certificate"), rows),
+        TextTable(("Dataset", *_NUMBERS, "Best point", "Certificate"), rows),
     ]
 
 
@@ -183,7 +183,7 @@ def _all_points(sweep: Sweep) -> list[Block]:
     name = grids.namer(points, grids.varying(points))
     rows = [(name(point) or point.name, *_numbers(point)) for point in points]
     failures = [f"{name(point) or point.name} failed: {point.error}" for point in sweep.failed]
-    table = Table(("Point", *_NUMBERS), rows, marked={row for row, point in enumerate(points) if point in bests})
+    table = TextTable(("Point", *_NUMBERS), rows, marked={row for row, point in enumerate(points) if point in bests})
     return [table, Bullets(failures)] if failures else [table]
 
 

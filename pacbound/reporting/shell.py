@@ -11,7 +11,7 @@ from pacbound.reporting.drawing import Drawing
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Without a header, each row is a name and its value. The rows numbered in `marked` stand out."""
 
     header: Sequence[str]
@@ -49,7 +49,7 @@ class Tiles:
 
 
 # A string is a paragraph.
-Block = str | Table | Bullets | Code | Notice | Figures | Tiles
+Block = str | TextTable | Bullets | Code | Notice | Figures | Tiles
 
 
 @dataclass(frozen=True)

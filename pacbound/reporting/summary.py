@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, computed_field, model_validator
 
-from pacbound.core.certificate import Certificate
-from pacbound.core.records import Count, Document, Fraction, Record
+from pacbound.format.certificate import Certificate
+from pacbound.format.support.records import Count, Document, Fraction, Record
 from pacbound.reporting.spreadsheet import to_csv
 from pacbound.reporting.wording import percent_up
 

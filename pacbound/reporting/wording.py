@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from pacbound.analysis.discrete import lemma_one
-from pacbound.core.certificate import Certificate
-from pacbound.core.message import MODELS, TUNES
+from pacbound.format.certificate import Certificate
+from pacbound.format.messages.message import MODELS, TUNES
 from pacbound.settings import flag
 
 

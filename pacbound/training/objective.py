@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pacbound.core import bounds
-from pacbound.data.task import UNKNOWN
+from pacbound.format import bounds
+from pacbound.format.data.task import UNKNOWN
 
 # What a coordinate costs, about, in a message that is near its best.
 BITS_PER_COORDINATE = 0.95

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.core import evaluation
-from pacbound.models.subspace import Subspace
+from pacbound.format import evaluation
+from pacbound.format.projectors.subspace import Subspace
 from pacbound.training import objective
-from pacbound.training.acceleration import Shortcuts
-from pacbound.training.batches import Batches
+from pacbound.training.runtime.acceleration import Shortcuts
+from pacbound.training.runtime.batches import Batches
 
 
 class Problem:
@@ -36,7 +36,7 @@ class Problem:
     ) -> None:
         self.subspace, self.x, self.labels, self.targets = subspace.to(device), x, labels, targets
         self.n, self.delta, self.device, self.key = n, delta, device, key
-        self.dim = subspace.spec.dim
+        self.dim = subspace.header.dim
 
     @cached_property
     def batches(self) -> Batches:

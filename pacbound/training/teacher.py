@@ -5,12 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from pacbound.core import evaluation
-from pacbound.core.certificate import DatasetInfo
-from pacbound.data.task import Task
-from pacbound.errors import InputError
-from pacbound.models import hub, priors, user
-from pacbound.models.weights import load_into, read_weights
+from pacbound.format import evaluation
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.data.task import Task
+from pacbound.format.hub.loading import is_hub
+from pacbound.format.priors import priors, user
+from pacbound.format.priors.weights import load_into, read_weights
+from pacbound.format.support.errors import InputError
 from pacbound.settings import Settings
 
 
@@ -27,7 +28,7 @@ def soft_targets(task: Task, settings: Settings, device: torch.device) -> Tensor
 def _teacher(data: DatasetInfo, settings: Settings) -> nn.Module:
     if not isinstance(settings.teacher, Path):
         return user.instantiate(settings.teacher, data)
-    if hub.is_hub(settings.model):
+    if is_hub(settings.model):
         raise InputError("--teacher cannot hold weights for a hub model. Name a trained model as file.py:name.")
     network = priors.architecture(settings.model, data)
     load_into(network, read_weights(settings.teacher))

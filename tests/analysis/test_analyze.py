@@ -12,7 +12,7 @@ import pacbound
 from pacbound.analysis import rademacher
 from pacbound.analysis.api import analyze
 from pacbound.analysis.records import NOTICE, Analysis
-from pacbound.errors import InputError
+from pacbound.format.support.errors import InputError
 from pacbound.reporting import analysis_page, shell, wording
 
 FAST = {"effort": "quick", "rate_weight": 0, "epochs": 2, "quantizer": "kmeans", "quant_epochs": 0, "device": "cpu"}

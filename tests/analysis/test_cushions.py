@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from pacbound.analysis import cushions, theorem
 from pacbound.analysis.chain import Chain
-from pacbound.data.task import Examples
-from pacbound.errors import InputError
-from pacbound.models.network import Standardize
+from pacbound.format.data.task import Examples
+from pacbound.format.models.network import Standardize
+from pacbound.format.support.errors import InputError
 
 CPU = torch.device("cpu")
 # Where the weighted layers of `tiny` stand.

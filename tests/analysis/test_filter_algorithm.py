@@ -9,11 +9,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from pacbound.core.projectors import Buckets
-from pacbound.core.seeds import Stream
-from pacbound.errors import InputError
-from pacbound.models import filters
-from pacbound.models.filters import CompressedConv2d, compress_conv2d, overlap, sizes
+from pacbound.format.layers import filters
+from pacbound.format.layers.filters import CompressedConv2d, compress_conv2d, overlap, sizes
+from pacbound.format.projectors.projectors import Buckets
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -179,7 +179,7 @@ def test_a_gpu_draws_the_same_filters():
 
 LARGE = """
 import resource, sys, torch
-from pacbound.models.filters import CompressedConv2d
+from pacbound.format.layers.filters import CompressedConv2d
 layer = CompressedConv2d(torch.nn.Conv2d(256, 256, 3, padding=1), (14, 14), k=500, p=4).fix()
 with torch.no_grad():
     assert layer(torch.randn(128, 256, 14, 14)).isfinite().all()

@@ -10,17 +10,18 @@ from torch import nn
 import pacbound
 from pacbound.analysis.api import analyze, compress_filters
 from pacbound.analysis.records import Compression
-from pacbound.core.bits import MessageError
-from pacbound.core.certificate import DatasetInfo
-from pacbound.core.message import MODELS, Decoded, Grid, Quantized, Spec, decode, encode
-from pacbound.errors import InputError
-from pacbound.models import filters, filters_network
-from pacbound.models.classifier import rebuild
-from pacbound.models.filters_network import compressed_layers, survey
-from pacbound.models.initial import initialise
-from pacbound.models.network import Network, Prior
-from pacbound.models.subspace import Subspace, build_network, capacity
-from pacbound.models.weights import weights_of, write_weights
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.layers import filters
+from pacbound.format.messages.bits import MessageError
+from pacbound.format.messages.message import MODELS, Decoded, Grid, Header, Quantized, decode, encode
+from pacbound.format.models.classifier import rebuild
+from pacbound.format.models.initial import initialise
+from pacbound.format.models.network import Network, Prior
+from pacbound.format.priors.weights import weights_of, write_weights
+from pacbound.format.projectors import conv_filters
+from pacbound.format.projectors.conv_filters import compressed_layers, survey
+from pacbound.format.projectors.subspace import Subspace, build_network, capacity
+from pacbound.format.support.errors import InputError
 
 INFO = DatasetInfo(
     name="x", sha256="0" * 64, input_shape=(1, 12, 12), input_dtype="uint8", classes=("a", "b", "c"), majority_error=0.6
@@ -41,11 +42,11 @@ def small():
 
 
 def declared(build=small):
-    return Prior(build=lambda spec: Network(initialise(build(), spec.seed)))
+    return Prior(build=lambda header: Network(initialise(build(), header.seed)))
 
 
-def spec(k=2, p=3, dim=100, seed=0):
-    return Spec("declared", "conv-filters", dim, seed, dict.fromkeys(MODELS["declared"], 0) | {"k": k, "p": p})
+def header(k=2, p=3, dim=100, seed=0):
+    return Header("declared", "conv-filters", dim, seed, dict.fromkeys(MODELS["declared"], 0) | {"k": k, "p": p})
 
 
 def classifier(header, prior=None):
@@ -87,11 +88,11 @@ def test_the_other_commands_take_such_a_certificate(certified, bars):
 
 def test_the_classifier_follows_from_the_message_alone():
     x = torch.from_numpy(np.linspace(0, 1, 144, dtype=np.float32).reshape(1, 1, 12, 12))
-    message = encode(spec(), Quantized(Grid(1), np.arange(100) % 3))
+    message = encode(header(), Quantized(Grid(1), np.arange(100) % 3))
     logits = rebuild(decode(message), INFO, declared())(x)
     torch.manual_seed(123)
-    assert torch.equal(classifier(spec())(x), logits)
-    for other in (spec(k=3), spec(p=2), spec(seed=1)):
+    assert torch.equal(classifier(header())(x), logits)
+    for other in (header(k=3), header(p=2), header(seed=1)):
         assert not torch.allclose(classifier(other)(x), logits)
 
 
@@ -104,18 +105,18 @@ def test_the_draws_are_pinned():
 
 
 def test_training_sees_the_classifier_that_is_certified():
-    subspace = Subspace(spec(), build_network(spec(), INFO, declared())).for_training()
+    subspace = Subspace(header(), build_network(header(), INFO, declared())).for_training()
     z, x = torch.randn(100), torch.rand(4, 1, 12, 12)
     torch.testing.assert_close(subspace(z, x), subspace.body_at(z)(x))
-    torch.testing.assert_close(subspace(0 * z, x), declared().build(spec()).body(x))
+    torch.testing.assert_close(subspace(0 * z, x), declared().build(header()).body(x))
 
 
 def test_capacity_names_dimensions_that_work():
-    room = capacity(spec(), build_network(spec(), INFO, declared()))
+    room = capacity(header(), build_network(header(), INFO, declared()))
     assert (room.smallest, room.largest) == (118, 24 + 54 + 4 + 8 + 603)
-    assert [len(compressed_layers(classifier(spec(dim=d)))) for d in (room.smallest, room.largest)] == [2, 2]
+    assert [len(compressed_layers(classifier(header(dim=d)))) for d in (room.smallest, room.largest)] == [2, 2]
     with pytest.raises(InputError, match=r"--dim 78 is too small.*at least 79"):
-        classifier(spec(dim=78))
+        classifier(header(dim=78))
 
 
 def wide():
@@ -133,16 +134,16 @@ def wide():
     ],
 )
 def test_absurd_headers_are_refused_before_any_filter_is_made(k, p, build, complaint, monkeypatch):
-    monkeypatch.setattr(filters_network, "CompressedConv2d", type("Unbuildable", (), {}))
+    monkeypatch.setattr(conv_filters, "CompressedConv2d", type("Unbuildable", (), {}))
     with pytest.raises(MessageError, match=complaint):
-        classifier(spec(k, p), declared(build))
+        classifier(header(k, p), declared(build))
 
 
 @pytest.mark.parametrize("mirror, upright", [(0, 0), (2, 1)])
 def test_the_built_in_cnn_has_a_layer_to_compress_at_the_defaults(mirror, upright):
     k, p = filters.sizes(0.8, 0.1)
     options = {"k": k, "p": p, "mirror": mirror, "upright": upright}
-    assert compressed_layers(build_network(Spec("cnn", "conv-filters", 1, 0, options), INFO, Prior()).body)
+    assert compressed_layers(build_network(Header("cnn", "conv-filters", 1, 0, options), INFO, Prior()).body)
 
 
 def test_the_survey_says_why_a_layer_cannot_be_taken():

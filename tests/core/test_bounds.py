@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pacbound.core import bounds
+from pacbound.format import bounds
 
 # n, errors, bits, delta, then KL and the three bounds from 40-digit arithmetic. The fifth and sixth rows are
 # the CIFAR-10 and CIFAR-100 transfer results of Lotfi et al. (2022).

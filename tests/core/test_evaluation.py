@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from pacbound.core import evaluation
-from pacbound.errors import InputError
+from pacbound.format import evaluation
+from pacbound.format.support.errors import InputError
 
 CPU = torch.device("cpu")
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from pacbound.core.kernels import linear, with_fast_linears, with_fast_pooling
+from pacbound.format.support.kernels import linear, with_fast_linears, with_fast_pooling
 
 
 @pytest.mark.parametrize("shape", [(2, 3, 8, 6), (2, 3, 7, 6), (3, 4, 4)])

@@ -6,9 +6,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import gammaln
 
-from pacbound.core import bits, symbols
-from pacbound.core.bits import MessageError
-from pacbound.core.message import MODELS, NOTHING, PROJECTORS, Grid, Quantized, Spec, Table, decode, encode
+from pacbound.format.messages import bits, symbols
+from pacbound.format.messages.bits import MessageError
+from pacbound.format.messages.message import (
+    MODELS,
+    NOTHING,
+    PROJECTORS,
+    Codebook,
+    Grid,
+    Header,
+    Quantized,
+    decode,
+    encode,
+)
 
 
 @st.composite
@@ -16,21 +26,23 @@ def messages(draw):
     model, projector = draw(st.sampled_from(list(MODELS))), draw(st.sampled_from(list(PROJECTORS)))
     floats = st.lists(st.floats(width=16, allow_nan=False, allow_infinity=False), min_size=1, max_size=20)
     grids = st.builds(Grid, st.integers(0, 20), st.integers(-100, 100))
-    codebook = draw(grids | floats.map(lambda values: Table(np.array(values, np.float16))))
+    codebook = draw(grids | floats.map(lambda values: Codebook(np.array(values, np.float16))))
     chosen = draw(st.lists(st.integers(0, len(codebook.values) - 1), min_size=1, max_size=200))
     options = {name: draw(st.integers(0, 500)) for name in MODELS[model] + PROJECTORS[projector]}
     charged = tuple(draw(st.lists(st.integers(0, 1000), max_size=2)))
-    spec = Spec(model, projector, len(chosen), draw(st.integers(0, 2**32)), options, draw(st.integers(0, 9)), charged)
-    return spec, Quantized(codebook, np.array(chosen))
+    header = Header(
+        model, projector, len(chosen), draw(st.integers(0, 2**32)), options, draw(st.integers(0, 9)), charged
+    )
+    return header, Quantized(codebook, np.array(chosen))
 
 
 @settings(max_examples=300)
 @given(messages())
 def test_round_trip(message):
-    spec, quantized = message
-    sent = encode(spec, quantized)
-    received = decode(bits.from_base64(bits.to_base64(sent), len(sent)), len(spec.charged))
-    assert received.spec == spec
+    header, quantized = message
+    sent = encode(header, quantized)
+    received = decode(bits.from_base64(bits.to_base64(sent), len(sent)), len(header.facts))
+    assert received.header == header
     assert np.array_equal(received.quantized.symbols, quantized.symbols)
     assert np.array_equal(received.quantized.coordinates, quantized.coordinates)
     assert sum(received.breakdown.values()) == len(sent)
@@ -38,25 +50,25 @@ def test_round_trip(message):
 
 def test_pinned_bits():
     chosen = np.array([1, 1, 0, 2, 1, 1, 1, 0, 1, 2, 1, 1])
-    table = Quantized(Table(np.array([-1, 0, 0.5], np.float16)), chosen)
+    table = Quantized(Codebook(np.array([-1, 0, 0.5], np.float16)), chosen)
     assert (
-        encode(Spec("lenet5", "kron-sum", 12, 3), table)
+        encode(Header("lenet5", "kron-sum", 12, 3), table)
         == "11001000010100010110010001101011110000000000000000000000000000111000000000000110110101000011111"
     )
-    grid = Spec("scattering", "kron-product", 12, 0, {"size": 1, "mirror": 2, "upright": 0}, 1, (0, 10))
+    grid = Header("scattering", "kron-product", 12, 0, {"size": 1, "mirror": 2, "upright": 0}, 1, (0, 10))
     assert encode(grid, Quantized(Grid(1, -3), chosen)) == "010100011001101010011110001011111010011101010111001001001"
 
 
 def test_the_prior_unchanged_takes_two_bits():
-    assert encode(Spec(), NOTHING) == "10"
-    assert decode("10").spec.dim == 0
-    assert len(encode(Spec(alternative=1), NOTHING)) == 4
+    assert encode(Header(), NOTHING) == "10"
+    assert decode("10").header.dim == 0
+    assert len(encode(Header(prior_index=1), NOTHING)) == 4
 
 
 @pytest.mark.parametrize("levels, chosen", [(1, [0]), (1, [0] * 50), (5, [3]), (7, [2] * 99), (4, [0, 3, 3, 0])])
 def test_one_coordinate_one_level_and_unused_levels(levels, chosen):
-    quantized = Quantized(Table(np.arange(levels, dtype=np.float16)), np.array(chosen))
-    assert decode(encode(Spec("linear", dim=len(chosen)), quantized)).quantized.symbols.tolist() == chosen
+    quantized = Quantized(Codebook(np.arange(levels, dtype=np.float16)), np.array(chosen))
+    assert decode(encode(Header("linear", dim=len(chosen)), quantized)).quantized.symbols.tolist() == chosen
 
 
 @pytest.mark.parametrize("count", [300, 40_000])
@@ -72,7 +84,7 @@ def test_the_length_is_within_two_bits_of_the_ideal(count):
 def test_a_codebook_outside_float16_cannot_be_sent():
     for values in (np.array([1e6]), np.array([np.inf], np.float16), np.array([0.1], np.float32)):
         with pytest.raises(MessageError):
-            Table(values)
+            Codebook(values)
 
 
 @settings(max_examples=500)
@@ -82,7 +94,7 @@ def test_any_bits_decode_or_are_refused(garbage, opening):
         decoded = decode(opening + garbage)
     except MessageError:
         return
-    assert len(decoded.quantized.coordinates) == decoded.spec.dim
+    assert len(decoded.quantized.coordinates) == decoded.header.dim
 
 
 def test_absurd_sizes_are_refused_before_allocating():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from pacbound.core.projectors import Dense, KronHead, KronProduct, KronSum
-from pacbound.core.seeds import Stream
-from pacbound.errors import InputError
+from pacbound.format.projectors.projectors import Dense, KronHead, KronProduct, KronSum
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError
 
 SIZES = [(1, 1), (2, 2), (7, 3), (36, 9), (50, 11), (101, 17), (64, 1)]
 

@@ -7,12 +7,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pacbound.core import storage
-from pacbound.core.certificate import DatasetInfo
-from pacbound.data.loading import load_task, prepare_inputs, reload_task
-from pacbound.data.source import Request
-from pacbound.data.task import UNKNOWN
-from pacbound.errors import InputError
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.format.data.source import Request
+from pacbound.format.data.task import UNKNOWN
+from pacbound.format.support import storage
+from pacbound.format.support.errors import InputError
 from pacbound.preparation import open_task
 from pacbound.settings import DataOptions, Settings
 
@@ -35,8 +35,8 @@ def positions(examples):
 @pytest.mark.parametrize(("lowest", "code"), [(0, 0), (1, 2), (-1, 1)])
 def test_integer_labels_are_charged_and_no_row_is_lost(lowest, code):
     task = load((PIXELS, Y + lowest))
-    assert (task.charged, task.info.classes[0]) == ((code, 3), str(lowest)) and np.array_equal(task.train.y, Y)
-    assert load((PIXELS, Y + lowest), classes="-1,0,1,2,3").charged == ()
+    assert (task.facts, task.info.classes[0]) == ((code, 3), str(lowest)) and np.array_equal(task.train.y, Y)
+    assert load((PIXELS, Y + lowest), classes="-1,0,1,2,3").facts == ()
 
 
 def test_every_container_gives_the_same_examples(tmp_path):
@@ -67,7 +67,7 @@ def test_certified_rows_shape_nothing(options):
     y[certified[0]] = "dog"
     before, after = load((FLOATS, names), **options), load((x, y), duplicates="keep", **options)
     assert (before.info.preparation, before.info.classes) == (after.info.preparation, after.info.classes)
-    assert after.train.y[0] == UNKNOWN and after.charged == ()
+    assert after.train.y[0] == UNKNOWN and after.facts == ()
 
 
 def test_a_prior_never_learns_the_class_count_from_certified_rows():

@@ -15,11 +15,11 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from pacbound import progress
-from pacbound.data import builtin
-from pacbound.data.loading import load_task, reload_task
-from pacbound.data.source import Request
-from pacbound.errors import InputError
+from pacbound.format.data.builtin import catalogue
+from pacbound.format.data.loading import load_task, reload_task
+from pacbound.format.data.source import Request
+from pacbound.format.support import progress
+from pacbound.format.support.errors import InputError
 from pacbound.settings import DataOptions
 
 RANDOM = np.random.default_rng(0)
@@ -45,7 +45,7 @@ def write_mnist(folder, separator="-", suffix=".gz", pack=gzip.compress):
 
 def test_digits_are_pinned():
     task = load_task(DataOptions())
-    assert (task.train.x.shape, len(task.test), task.train.x.max(), task.charged) == ((1437, 1, 8, 8), 360, 255, ())
+    assert (task.train.x.shape, len(task.test), task.train.x.max(), task.facts) == ((1437, 1, 8, 8), 360, 255, ())
     assert task.info.sha256 == "2367e34a84152b87a533002ed7dae94bb06e2079ae7bc8949913a7f42f456de0"
 
 
@@ -89,7 +89,7 @@ def test_damaged_idx(tmp_path, content, message):
 
 def write_cifar_pickles(folder, batch, protocol=2):
     (folder / "cifar-10-batches-py").mkdir()
-    for name in builtin.DATASETS["cifar10"].read.batches:
+    for name in catalogue.DATASETS["cifar10"].read.batches:
         (folder / "cifar-10-batches-py" / name).write_bytes(pickle.dumps(batch, protocol))
 
 
@@ -141,8 +141,8 @@ def served(tmp_path, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         mirrors = tuple(f"http://127.0.0.1:{port}/" for port in (deaf.getsockname()[1], server.server_port))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        dataset = replace(builtin.DATASETS["mnist"], mirrors=mirrors, checksums=checksums)
-        monkeypatch.setitem(builtin.DATASETS, "mnist", dataset)
+        dataset = replace(catalogue.DATASETS["mnist"], mirrors=mirrors, checksums=checksums)
+        monkeypatch.setitem(catalogue.DATASETS, "mnist", dataset)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield folder
         server.shutdown()
@@ -166,8 +166,8 @@ def test_a_wrong_checksum_leaves_no_file(served, tmp_path):
 
 
 def test_offline_says_which_files_to_put_where(served, tmp_path, monkeypatch):
-    dataset = builtin.DATASETS["mnist"]
-    monkeypatch.setitem(builtin.DATASETS, "mnist", replace(dataset, mirrors=dataset.mirrors[:1]))
+    dataset = catalogue.DATASETS["mnist"]
+    monkeypatch.setitem(catalogue.DATASETS, "mnist", replace(dataset, mirrors=dataset.mirrors[:1]))
     with pytest.raises(InputError, match=r"Cannot download .* Put .*t10k-labels-idx1-ubyte\.gz.* in .*cache.mnist"):
         load("mnist", tmp_path / "cache", download=True)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from pacbound.data import images
-from pacbound.data.loading import load_task, prepare_inputs, reload_task
-from pacbound.data.source import Request
-from pacbound.errors import InputError
+from pacbound.format.data.images import decoding
+from pacbound.format.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.format.data.source import Request
+from pacbound.format.support.errors import InputError
 from pacbound.settings import DataOptions
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (80, 8, 12, 3), np.uint8)
@@ -81,7 +81,7 @@ def test_images_are_read_as_a_viewer_shows_them(tmp_path):
 
 def test_refusals_name_the_file(photos, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(InputError, match="12 x 8, and the limit is 50"):
-        patch.setattr(images, "MAX_PIXELS", 50)
+        patch.setattr(decoding, "MAX_PIXELS", 50)
         load(photos)
     (photos / "dog/broken.jpg").write_text("not an image")
     with pytest.raises(InputError, match=r"Cannot read image .*broken\.jpg"):

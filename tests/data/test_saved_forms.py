@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import pacbound
-from pacbound.data.loading import load_task, prepare_inputs
-from pacbound.errors import InputError
+from pacbound.format.data.loading import load_task, prepare_inputs
+from pacbound.format.support.errors import InputError
 from pacbound.settings import DataOptions
 
 RANDOM = np.random.default_rng(5)

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pacbound.core.certificate import DatasetInfo
-from pacbound.core.seeds import SPLIT_SEED, Stream
-from pacbound.data.loading import load_task, prepare_inputs, reload_task
-from pacbound.data.source import Request
-from pacbound.data.task import UNKNOWN
-from pacbound.errors import InputError
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.data.loading import load_task, prepare_inputs, reload_task
+from pacbound.format.data.source import Request
+from pacbound.format.data.task import UNKNOWN
+from pacbound.format.seeds import SPLIT_SEED, Stream
+from pacbound.format.support.errors import InputError
 from pacbound.preparation import open_task
 from pacbound.settings import DataOptions, Settings
 
@@ -63,7 +63,7 @@ def test_features_are_scaled_numbers_then_one_hot(plain):
     assert x.shape == (170, 5) and plain.info.preparation["numeric"] == 2 and plain.info.classes == ("no", "yes")
     assert np.allclose(x[:, :2].mean(0), 0, atol=0.4) and np.allclose(x[:, :2].std(0), 1, atol=0.3)
     assert np.corrcoef(x[:, 1], [float(ROWS[row][1]) for row in CERTIFIED])[0, 1] == pytest.approx(1)
-    assert (x[:, 2:].sum(1) == 1).all() and plain.test is None and plain.charged == ()
+    assert (x[:, 2:].sum(1) == 1).all() and plain.test is None and plain.facts == ()
 
 
 FORMS = {

@@ -1,7 +1,7 @@
 import pytest
 from torch import nn
 
-from pacbound.models.initial import initialise
+from pacbound.format.models.initial import initialise
 
 
 def own(input_shape, num_classes):

@@ -5,8 +5,9 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.core import evaluation
-from pacbound.training import lattice, replay
+from pacbound.format import evaluation
+from pacbound.training import beam
+from pacbound.training.runtime import replay
 
 pytestmark = pytest.mark.gpu
 
@@ -61,9 +62,9 @@ def test_a_model_that_waits_for_the_device_trains_without_graphs(bars):
 def test_the_beam_finds_what_it_finds_on_a_cpu():
     generator = torch.Generator().manual_seed(0)
     root, targets = torch.randn(200, 200, generator=generator), torch.randn(2, 200, generator=generator)
-    factors = lattice.factorise(root @ root.T, 10).expand(2, -1, -1)
-    on_gpu = lattice.closest_points(targets.cuda(), factors.cuda(), 32)
-    assert torch.equal(on_gpu.cpu(), lattice.closest_points(targets, factors, 32))
+    factors = beam.factorise(root @ root.T, 10).expand(2, -1, -1)
+    on_gpu = beam.closest_points(targets.cuda(), factors.cuda(), 32)
+    assert torch.equal(on_gpu.cpu(), beam.closest_points(targets, factors, 32))
 
 
 def test_a_sweep_gives_each_point_the_message_that_it_has_alone(bars, tmp_path):

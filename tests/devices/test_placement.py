@@ -7,9 +7,10 @@ from torch.optim import Optimizer
 
 import pacbound
 from pacbound import pipeline
-from pacbound.core import evaluation
-from pacbound.training import descent, lattice
-from pacbound.training.checkpoints import Checkpoints
+from pacbound.format import evaluation
+from pacbound.training import beam
+from pacbound.training.runtime import descent
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 
 @pytest.fixture
@@ -79,7 +80,7 @@ def test_features_and_curvature_stay_on_the_device(device, bars, monkeypatch):
 def test_the_beam_search_never_involves_the_host(device):
     root = torch.randn(3, 100, 100, device=DEVICE)
     factors = torch.linalg.cholesky_ex(root @ root.mT + torch.eye(100, device=DEVICE), upper=True).L
-    assert lattice.closest_points(torch.randn(3, 100, device=DEVICE), factors, 8).device == DEVICE
+    assert beam.closest_points(torch.randn(3, 100, device=DEVICE), factors, 8).device == DEVICE
     assert device.reads == device.writes == []
 
 

@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch import nn
 
-from pacbound.core import codes, evaluation
-from pacbound.errors import InputError
-from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
-from pacbound.training.codebook import kmeans_start
+from pacbound.format import evaluation
+from pacbound.format.layers import codes
+from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
+from pacbound.format.support.errors import InputError
+from pacbound.training.quantizers.codebook import kmeans_start
 
 CODES = [[0.0, 0.0], [1.0, 0.0], [5.0, 5.0]]
 # Two examples of two parts each, nearest to the codes 0, 1 and 1, 1.

@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.core import evaluation
-from pacbound.errors import InputError
-from pacbound.models import sequence
-from pacbound.models.batch_statistics import refuse_batch_dependence
-from pacbound.models.bottleneck import DiscreteBottleneck, Traffic
-from pacbound.models.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
-from pacbound.models.initial import initialise
+from pacbound.format import evaluation
+from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
+from pacbound.format.layers.communication import RIM, DiscreteMessagePassing, DiscreteTransformerLayer
+from pacbound.format.models import sequence
+from pacbound.format.models.initial import initialise
+from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+from pacbound.format.support.errors import InputError
 
 CPU = torch.device("cpu")
 

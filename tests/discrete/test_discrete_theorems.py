@@ -13,11 +13,11 @@ from pacbound import preparation
 from pacbound.analysis import discrete
 from pacbound.analysis.discrete_diagnostics import diagnose
 from pacbound.analysis.records import BottleneckDiagnostics
-from pacbound.errors import InputError
-from pacbound.models import sequence
-from pacbound.models.bottleneck import DiscreteBottleneck
-from pacbound.models.classifier import Classifier
-from pacbound.models.initial import initialise
+from pacbound.format.layers.bottleneck import DiscreteBottleneck
+from pacbound.format.models import sequence
+from pacbound.format.models.classifier import Classifier
+from pacbound.format.models.initial import initialise
+from pacbound.format.support.errors import InputError
 from pacbound.reporting.analysis_tables import bottleneck_table
 from pacbound.settings import Settings
 

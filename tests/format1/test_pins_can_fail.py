@@ -45,7 +45,7 @@ CHANGES = [
     ("models/cells.py", "levels ** torch.arange(groups)", "levels ** torch.arange(groups).flip(0)", "bottleneck-table"),
     ("models/tuning.py", "_GAIN = 0.1", "_GAIN = 0.11", "split-all"),
     ("models/batch_statistics.py", "channels // 4", "channels // 8", "user-convolutional"),
-    ("models/pinning.py", "(-300, 300)", "(-200, 300)", "deployed"),
+    ("models/probes.py", "(-300, 300)", "(-200, 300)", "deployed"),
     ("models/priors.py", "on the prior split alone", "on the split alone", "split-head"),
     ("models/hub/__init__.py", "_MAX_TOKENS = 256", "_MAX_TOKENS = 128", "hub-text"),
     ("models/hub/format1.py", "round(side / crop)", "round(side / crop) + 1", "hub-resnet"),

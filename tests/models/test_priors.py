@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.core.certificate import DatasetInfo
-from pacbound.models.weights import read_weights
-from pacbound.training.leaks import refuse_named_dataset
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.priors.weights import read_weights
+from pacbound.guards.leaks import refuse_named_dataset
 
 QUICK = {"effort": "quick", "device": "cpu"}
 
@@ -157,7 +157,7 @@ def test_a_prior_split_is_left_out_of_n_and_its_weights_lie_beside_the_certifica
 
 
 def test_the_prior_is_the_same_whatever_the_certified_rows_and_the_arriving_weights_are(bars, pretrained):
-    from pacbound.data.loading import load_task
+    from pacbound.format.data.loading import load_task
     from pacbound.settings import Settings
 
     x, y = bars(400)
@@ -200,7 +200,7 @@ def test_a_hub_model(bars, tiny_vit, options):
 
 
 def test_stored_features_are_used_only_if_they_are_right(bars, tiny_vit, tmp_path, monkeypatch):
-    from pacbound.training.feature_store import _checksum
+    from pacbound.training.features import _checksum
 
     monkeypatch.setenv("PACBOUND_CACHE_DIR", str(tmp_path))
     x, y = bars(300)[0], np.random.default_rng(3).integers(3, size=300)

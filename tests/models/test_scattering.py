@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from pacbound.models.images import Upright
-from pacbound.models.scattering import scattering
-from pacbound.models.synthetic import synthetic_images
+from pacbound.format.layers.images import Upright
+from pacbound.format.layers.synthetic import synthetic_images
+from pacbound.format.models.scattering import scattering
 
 
 @pytest.mark.parametrize("shape", [(1, 16, 16), (3, 20, 20), (4, 50, 31), (1, 1, 7)])

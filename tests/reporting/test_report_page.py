@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import pacbound
-from pacbound.errors import InputError
+from pacbound.format.support.errors import InputError
 from pacbound.reporting import drawing, grids, shell, wording
 from pacbound.reporting.page import report
 from pacbound.reporting.summary import Coordinates, Point, Sweep
-from pacbound.runs.sweep import sweep
+from pacbound.sweeps.sweep import sweep
 
 MARKUP = "<script>$\\frac$ & 'x'"
 

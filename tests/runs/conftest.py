@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pacbound.reporting import page
-from pacbound.runs.sweep import sweep
+from pacbound.sweeps.sweep import sweep
 
 
 @pytest.fixture(scope="session")

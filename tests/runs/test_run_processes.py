@@ -12,10 +12,10 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.data.loading import reload_task
-from pacbound.errors import InputError
-from pacbound.runs import processes
-from pacbound.training.checkpoints import Checkpoints
+from pacbound.format.data.loading import reload_task
+from pacbound.format.support.errors import InputError
+from pacbound.sweeps import processes
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 OPTIONS = {"model": "mlp", "dim": 12, "levels": 3, "effort": "quick", "epochs": 4, "quant_epochs": 1}
@@ -23,7 +23,7 @@ KILLED = """
 import json, os, signal, sys
 import pacbound
 from pacbound.training import descent
-from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 def save(self, key, state, real=Checkpoints.save):
     real(self, key, state)

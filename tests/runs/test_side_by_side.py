@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import pacbound
-from pacbound.runs import runner
-from pacbound.training import descent, turns
+from pacbound.sweeps import runner
+from pacbound.training.runtime import descent, turns
 
 CPU = torch.device("cpu")
 GRID = {"model": "mlp", "dim": [8, 12], "levels": [3, 5], "epochs": 3, "quant_epochs": 2}
@@ -38,10 +38,10 @@ def test_points_get_the_messages_that_they_get_one_by_one(small_sweep, side_by_s
 def test_a_point_that_runs_out_of_memory_beside_others_runs_again_alone(small_sweep, side_by_side, monkeypatch):
     compute = runner.pipeline.compute
 
-    def greedy(bench, settings):
+    def greedy(experiment, settings):
         if settings.dim == 12 and threading.current_thread() is not threading.main_thread():
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return compute(bench, settings)
+        return compute(experiment, settings)
 
     monkeypatch.setattr(runner.pipeline, "compute", greedy)
     assert [point.status for point in small_sweep(**GRID).points] == ["done"] * 4

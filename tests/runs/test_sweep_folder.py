@@ -9,11 +9,12 @@ import filelock
 import pytest
 
 import pacbound
-from pacbound import pipeline, preparation, progress
-from pacbound.errors import InputError
+from pacbound import pipeline, preparation
+from pacbound.format.support import progress
+from pacbound.format.support.errors import InputError
 from pacbound.reporting.summary import Sweep
-from pacbound.training import descent
-from pacbound.training.checkpoints import Checkpoints
+from pacbound.training.runtime import descent
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 
 def count_calls(monkeypatch, module, name):
@@ -84,7 +85,9 @@ def test_a_second_process_and_a_folder_of_the_users_are_refused(small_sweep, out
 def test_a_failed_point_is_recorded_and_tried_again(small_sweep, monkeypatch):
     real = pipeline.compute
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "compute", lambda bench, settings: real(bench, settings) if settings.dim > 4 else 1 / 0)
+        patch.setattr(
+            pipeline, "compute", lambda experiment, settings: real(experiment, settings) if settings.dim > 4 else 1 / 0
+        )
         found = small_sweep(dim=[4, 6], model=["linear", "cnn"], train_size=[None, 5000])
     assert [point.dim for point in found.done] == [6] == [found.best.dim]
     causes = " ".join(point.error for point in found.failed)
@@ -156,7 +159,7 @@ def test_a_setup_file_of_the_users_does_not_make_a_folder_ours(small_sweep, tmp_
 
 
 def test_a_large_grid_writes_its_summary_less_often_and_still_ends_whole(small_sweep, tmp_path, monkeypatch):
-    from pacbound.runs import folder
+    from pacbound.sweeps import folder
 
     written, to_csv, clock = [], Sweep.to_csv, itertools.count()
     monkeypatch.setattr(folder, "_SMALL_GRID", 1)

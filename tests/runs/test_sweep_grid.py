@@ -1,8 +1,8 @@
 import pytest
 
 from pacbound.config import with_config
-from pacbound.errors import InputError
-from pacbound.runs.grid import expand
+from pacbound.format.support.errors import InputError
+from pacbound.sweeps.grid import expand
 
 
 def axes(options, *names):

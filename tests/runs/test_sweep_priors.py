@@ -8,10 +8,10 @@ import torch
 from torch import nn
 
 import pacbound
-from pacbound.core.certificate import Certificate, PriorInfo
-from pacbound.errors import InputError
-from pacbound.models.network import Prior
-from pacbound.runs.ledger import Ledger
+from pacbound.format.certificate import Certificate, PriorInfo
+from pacbound.format.models.network import Prior
+from pacbound.format.support.errors import InputError
+from pacbound.sweeps.ledger import Ledger
 
 MODEL = "from torch import nn\ndef build(): return nn.Sequential(nn.Linear(8, 4), nn.{}(), nn.Linear(4, 2))\n"
 
@@ -19,7 +19,7 @@ MODEL = "from torch import nn\ndef build(): return nn.Sequential(nn.Linear(8, 4)
 def paid(found, out):
     """The index in each message."""
     certificates = [Certificate.read(out / point.certificate) for point in found.done]
-    return [c.message.decoded().spec.alternative for c in certificates]
+    return [c.message.decoded().header.prior_index for c in certificates]
 
 
 def test_built_in_models_and_seeds_are_one_prior(small_sweep, out):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from pacbound.core.message import Spec, decode, encode
-from pacbound.training import codebook, lattice, lbfgs
+from pacbound.format.messages.message import Header, decode, encode
+from pacbound.training import beam
+from pacbound.training.head import lbfgs
+from pacbound.training.quantizers import codebook
 
 
 def test_straight_through_gradients_are_the_two_formulas():
@@ -37,7 +39,7 @@ def test_starts():
 )
 def test_what_is_sent_has_no_empty_level_and_float16_values(start, values, levels, sent):
     z = torch.tensor(values)
-    received = decode(encode(Spec("linear", dim=len(z)), codebook.to_table(z, start(z, levels)))).quantized
+    received = decode(encode(Header("linear", dim=len(z)), codebook.to_table(z, start(z, levels)))).quantized
     assert received.coordinates.tolist() == sent
     assert received.levels == len(set(sent))
 
@@ -55,11 +57,11 @@ def distortion(factor, point, target):
 def problem(dim, seed):
     generator = torch.Generator().manual_seed(seed)
     root = torch.randn(dim, dim, generator=generator) * torch.logspace(0, -1.5, dim)
-    return lattice.factorise(root @ root.T, 0.01), torch.randn(dim, generator=generator)
+    return beam.factorise(root @ root.T, 0.01), torch.randn(dim, generator=generator)
 
 
 def closest(target, factor, width):
-    return lattice.closest_points(target[None], factor[None], width, refund=0)[0, 0]
+    return beam.closest_points(target[None], factor[None], width, refund=0)[0, 0]
 
 
 def test_a_wide_beam_finds_the_closest_point():
@@ -85,15 +87,15 @@ def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
 def test_searches_in_one_batch_find_what_each_finds_alone():
     factors, targets = map(torch.stack, zip(*(problem(70, seed) for seed in range(3)), strict=True))
     alone = [closest(target, factor, 16) for target, factor in zip(targets, factors, strict=True)]
-    assert torch.equal(lattice.closest_points(targets, factors, 16, refund=0)[:, 0], torch.stack(alone))
+    assert torch.equal(beam.closest_points(targets, factors, 16, refund=0)[:, 0], torch.stack(alone))
 
 
 def test_the_rough_length_follows_the_real_one():
     points = (
         torch.randn(6, 900, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.3, 2, 6)[:, None]
     ).round()
-    real = torch.tensor([len(encode(Spec("linear", dim=900), lattice.on_grid(point.numpy(), 0))) for point in points])
-    header = real - lattice.rough_bits(points)
+    real = torch.tensor([len(encode(Header("linear", dim=900), beam.on_grid(point.numpy(), 0))) for point in points])
+    header = real - beam.rough_bits(points)
     assert real.max() - real.min() > 1000 and header.max() - header.min() < 8
 
 

@@ -1,1 +1,0 @@
-"""The small, trusted part: bounds, messages, seeds, projectors and the certificate."""

@@ -1,1 +1,0 @@
-"""Datasets and users' files, as arrays."""

@@ -1,0 +1,60 @@
+"""Fetching a built-in dataset's files, checked against their SHA-256."""
+
+import tarfile
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pacbound import files
+from pacbound.format.support import progress
+from pacbound.format.support.errors import InputError, reading
+
+TIMEOUT_SECONDS = 20
+
+
+class _Bar:
+    """The progress bar that pooch expects."""
+
+    def __init__(self, stage: str) -> None:
+        self.stage, self.done, self.total = stage, 0, 0
+
+    def update(self, amount: int) -> None:
+        self.done += amount
+        if self.done < self.total:
+            progress.report(self.stage, self.done, self.total)
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None:
+        progress.report(self.stage, self.total, self.total)
+
+
+def fetch(mirrors: Sequence[str], checksums: Mapping[str, str], folder: Path, by_hand: str) -> None:
+    import pooch
+
+    for name, sha256 in checksums.items():
+        files.check_writable(folder / name)
+        for mirror in mirrors:
+            downloader = pooch.HTTPDownloader(progressbar=_Bar(f"Downloading {name}"), timeout=TIMEOUT_SECONDS)
+            try:
+                pooch.Pooch(folder, mirror, {name: f"sha256:{sha256}"}).fetch(name, downloader=downloader)
+                break
+            except (OSError, ValueError) as error:
+                if mirror == mirrors[-1]:
+                    cause = type(error).__name__ if isinstance(error, OSError) else "its checksum is wrong"
+                    raise InputError(f"Cannot download {mirror}{name} ({cause}). {by_hand}") from error
+
+
+def unpack(archive: Path, members: Sequence[str]) -> None:
+    """Put the named files, and no others, beside the archive."""
+    with (
+        reading(archive, "an archive"),
+        tarfile.open(archive) as tar,
+        tempfile.TemporaryDirectory(prefix=".writing-", dir=archive.parent) as scratch,
+    ):
+        for member in tar:
+            if member.name in members and member.isfile():
+                tar.extract(member, scratch, filter="data")
+                (archive.parent / member.name).parent.mkdir(exist_ok=True)
+                Path(scratch, member.name).replace(archive.parent / member.name)

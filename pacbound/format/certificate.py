@@ -1,0 +1,133 @@
+"""The report, which is also the certificate. docs/report.md describes it field by field."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from pacbound.files import StrPath, as_path
+from pacbound.format.messages import bits, message
+from pacbound.format.support.records import Count, Document, Fraction, Record
+
+# Formats differ in how data is read and prepared. New certificates have the latest.
+Format = Literal[1, 2]
+FORMAT: Format = 2
+MAX_MESSAGE_BITS = 1 << 24
+MAX_EXAMPLE_VALUES = 1 << 24
+MAX_ROWS = 50_000_000
+MAX_CLASSES = 100_000
+
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Setting = Literal["scratch", "transfer", "data-dependent"]
+ProbeOutputs = tuple[tuple[float, ...] | None, ...]
+
+
+def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if math.prod(shape) > MAX_EXAMPLE_VALUES:
+        raise ValueError(f"an example may have at most {MAX_EXAMPLE_VALUES:,} values")
+    return shape
+
+
+class MessageInfo(Record):
+    bits: Annotated[Count, Field(ge=2, le=MAX_MESSAGE_BITS)]
+    base64: str = Field(
+        max_length=MAX_MESSAGE_BITS // 5,
+        description="The bits, most significant first, padded with zeros to whole bytes.",
+    )
+    sha256: Sha256 = Field(description="Of the bits as a string of 0 and 1. It guards against accidents.")
+    charges: Annotated[Count, Field(le=16)] = Field(description="How many facts about the data the header pays for.")
+    breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
+    estimated_bits: Count = Field(description="ceil(d H) + L (16 + ceil(log2 d)) + 2, for comparison only.")
+
+    def unpacked(self) -> str:
+        unpacked = bits.from_base64(self.base64, self.bits)
+        if bits.checksum(unpacked) != self.sha256:
+            raise bits.MessageError("The message does not match its checksum, so it is not the one that was certified.")
+        return unpacked
+
+    def decoded(self) -> message.Decoded:
+        return message.decode(self.unpacked(), self.charges)
+
+
+class DatasetInfo(Record):
+    """What was certified, and all that is needed to prepare the same examples, or new ones, again."""
+
+    name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
+    sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
+    format_version: Format = Field(default=1, description="The format whose rules read and prepare the data.")
+    kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
+    input_shape: Annotated[
+        tuple[Annotated[Count, Field(ge=1)], ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)
+    ]
+    input_dtype: Literal["uint8", "float32", "int64"]
+    classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    repeats: Count = Field(default=0, description="Certified examples that are copies of an earlier one.")
+    majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
+    options: dict[str, JsonValue] = Field(default={}, description="The data options that were not at their defaults.")
+    preparation: dict[str, JsonValue] | None = Field(
+        default=None, description="The schema fitted on a split left out of n."
+    )
+
+
+class PriorInfo(Record):
+    """Whatever the classifier depends on beside the message and the dataset's schema."""
+
+    model_sha256: Sha256 | None = Field(default=None, description="Of the shapes of a user's model's weights.")
+    weights_sha256: Sha256 | None = Field(default=None, description="Of the pretrained or prior-split weights.")
+    pretrained_on: str | None = None
+    leak_check: Literal["passed", "not run"] | None = None
+    options: dict[str, JsonValue] = Field(default={}, description="What else is needed to build the declared network.")
+
+
+class ClassBounds(Record):
+    """A second statement, with its own confidence: all of these hold together with probability 1 - delta."""
+
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    examples: tuple[Count, ...]
+    errors: tuple[Count, ...]
+    bounds: tuple[Fraction, ...] = Field(min_length=2)
+    balanced: Fraction
+
+
+class Certificate(Document):
+    """With probability at least 1 - delta over the n examples, the message's classifier errs at most `bound`."""
+
+    called = "certificate"
+
+    format_version: Format
+    bound: Fraction
+    delta: Annotated[float, Field(gt=0, lt=1)]
+    n: Annotated[Count, Field(ge=1)]
+    train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
+    train_error: Fraction
+    test_error: Fraction | None = Field(description="For information only; it never selects a message.")
+    kl_nats: float
+    message: MessageInfo
+    dim: Count
+    levels: Count
+    projector: str | None = Field(description="Null when the message says: the prior, unchanged.")
+    model: str
+    model_options: dict[str, Count] = Field(description="The model's and projector's options, as the message has them.")
+    seed: Count
+    dataset: DatasetInfo
+    setting: Setting
+    prior: PriorInfo | None = None
+    probe_outputs: ProbeOutputs | None = Field(
+        default=None, description="For a declared model: the classifier's first outputs on made-up inputs."
+    )
+    assumptions: tuple[str, ...]
+    other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
+    class_bounds: ClassBounds | None = None
+    training: dict[str, JsonValue] = Field(
+        default={}, description="How the message was found. The bound does not use it."
+    )
+    environment: dict[str, str]
+    seconds: float
+
+
+def located(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
+    """A certificate, and if it came from a file, the folder in which its prior's weights lie."""
+    if isinstance(certificate, Certificate):
+        return certificate, None
+    return Certificate.read(certificate), as_path(certificate).parent

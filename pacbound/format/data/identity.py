@@ -1,0 +1,33 @@
+"""Telling examples and datasets apart: repeats and fingerprints."""
+
+import hashlib
+
+import numpy as np
+
+from pacbound.format.data.task import Examples
+from pacbound.format.support import storage
+
+
+def digests(examples: Examples) -> np.ndarray:
+    """The SHA-256 of each example's input and label."""
+    out = np.empty(len(examples), "S32")
+    for part in storage.batches(examples.x.shape):
+        x = np.ascontiguousarray(examples.x[part]).reshape(part.stop - part.start, -1).view(np.uint8)
+        y = examples.y[part].astype("<i8")[:, None].view(np.uint8)
+        out[part] = [hashlib.sha256(row).digest() for row in np.hstack([x, y])]
+    return out
+
+
+def fingerprint(keys: np.ndarray, *, ordered: bool) -> str:
+    return hashlib.sha256((keys if ordered else np.sort(keys)).tobytes()).hexdigest()
+
+
+def first_copies(keys: np.ndarray) -> np.ndarray:
+    """For each example, the position of the first one that equals it."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def count_repeats(keys: np.ndarray, left_out: int) -> int:
+    """The certified examples that equal an earlier one. The first `left_out` keys are of the left-out rows."""
+    return int((first_copies(keys)[left_out:] != np.arange(left_out, len(keys))).sum())

@@ -1,0 +1,167 @@
+"""Pretrained networks from Hugging Face and timm, with their own preprocessing. No remote code is run."""
+
+import fnmatch
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from pacbound.format.certificate import FORMAT, DatasetInfo
+from pacbound.format.hub import format1, outputs, processors
+from pacbound.format.priors.user import users_code
+from pacbound.format.priors.weights import weights_of, weights_sha256
+from pacbound.format.support.errors import InputError, require
+from pacbound.format.support.kernels import with_fast_linears
+
+# What well-known backbones were trained on, by their publications and model cards.
+_PUBLISHED = {
+    "hf:facebook/dinov2-*": "LVD-142M, unlabelled web images that include ImageNet-22k (Oquab et al. 2023)",
+    "hf:microsoft/resnet-*": "ImageNet-1k",
+    "hf:google/vit-*-patch*": "ImageNet-21k and ImageNet-1k",
+    "hf:google-bert/bert-base-*cased": "BookCorpus and Wikipedia",
+    "hf:distilbert/distilbert-base-uncased": "BookCorpus and Wikipedia",
+    "timm:resnet*.a1_in1k": "ImageNet-1k",
+}
+_FIRST_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "tokenizer*.json",
+    "vocab.*",
+    "merges.txt",
+    "*.model",
+    "model*.safetensors",
+)
+# By format: the files that a model's fingerprint covers.
+_FILES = {
+    1: _FIRST_FILES,
+    2: (*_FIRST_FILES, "model.safetensors.index.json", "processor_config.json", "1_Pooling/config.json"),
+}
+_MAX_TOKENS = 256
+
+
+@dataclass(frozen=True)
+class HubModel:
+    sha256: str
+    # The network for a resolution, where 0 is its own. All of them share one set of weights.
+    at: Callable[[int], nn.Module]
+    # With `classifier`, the names of its outputs, if it has any.
+    labels: tuple[str, ...] = ()
+    # The commit on the hub, by which hf:NAME@REVISION finds these files again after the model has changed.
+    revision: str | None = None
+
+
+def is_hub(model: Any) -> bool:
+    """timm names weights with a tag, as in resnet18.a1_in1k. A name without one is only an architecture."""
+    return isinstance(model, str) and (model.startswith("hf:") or (model.startswith("timm:") and "." in model))
+
+
+def published_source(name: str) -> str | None:
+    if Path(name.partition(":")[2]).exists():
+        return None  # a local folder can be called anything
+    latest = name.partition("@")[0]
+    return next((source for pattern, source in _PUBLISHED.items() if fnmatch.fnmatchcase(latest, pattern)), None)
+
+
+def reads_text(name: str) -> bool:
+    processors = ("preprocessor_config.json", "processor_config.json")
+    return name.startswith("hf:") and not any((_folder(name) / file).exists() for file in processors)
+
+
+def resize_for(model: Any, version: int) -> Callable[[Any], Any] | None:
+    """What images go through as they are read for this model, if it has a way of its own."""
+    return _processor(model).resize if version > 1 and is_hub(model) and not reads_text(model) else None
+
+
+def load_hub_model(name: str, data: DatasetInfo, classifier: bool) -> HubModel:
+    """A backbone that gives features or, with `classifier`, the whole network that gives logits."""
+    if not reads_text(name) and (
+        len(data.input_shape) != 3 or data.input_shape[0] not in (1, 3) or data.input_dtype != "uint8"
+    ):
+        raise InputError(f"{name} needs 8-bit grey or RGB images, and these are {data.input_dtype} {data.input_shape}.")
+    with users_code(f"Loading {name}"):
+        return (_from_transformers if name.startswith("hf:") else _from_timm)(name, classifier, data.format_version)
+
+
+def _folder(name: str) -> Path:
+    place = name.removeprefix("hf:")
+    return Path(place) if Path(place).is_dir() else _fetched(place)
+
+
+@functools.cache
+def _fetched(place: str) -> Path:
+    repository, _, revision = place.partition("@")
+    with users_code(f"Fetching hf:{place}"):
+        fetch = require("huggingface_hub", "hf").snapshot_download
+        return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES[FORMAT])))
+
+
+def _transformers() -> Any:
+    transformers = require("transformers", "hf")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def _processor(name: str) -> processors.Processor:
+    with users_code(f"Loading the processor of {name}"):
+        if name.startswith("hf:"):
+            return processors.of_transformers(name, _transformers().AutoImageProcessor, _folder(name))
+        timm = require("timm", "timm")
+        with torch.device("meta"):
+            return processors.of_timm(name, timm.data.resolve_model_data_config(timm.create_model(name[5:])))
+
+
+def _from_transformers(name: str, classifier: bool, version: int) -> HubModel:
+    transformers, folder, text = _transformers(), _folder(name), reads_text(name)
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    kind = ("ForSequenceClassification" if text else "ForImageClassification") if classifier else ""
+    # Of a model such as T5, only the encoder gives features.
+    if not kind and hasattr(config, "num_decoder_layers"):
+        kind = "ForTextEncoding"
+    model, report = getattr(transformers, f"AutoModel{kind}").from_pretrained(
+        folder, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+    )
+    # Whatever the files lack is drawn at random on each load. Only an unused pooler may be missing.
+    if missing := [key for key in report["missing_keys"] if classifier or not key.startswith("pooler")]:
+        raise InputError(
+            f"{name} has no weights for {min(missing)}." + " It is not a classifier: use --tune head." * classifier
+        )
+    with_fast_linears(model.float().eval())
+    digest = hashlib.sha256()
+    for path in sorted({path for pattern in _FILES[version] for path in folder.glob(pattern)}):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    labels = tuple(label for _, label in sorted(config.id2label.items())) if classifier else ()
+    revision = folder.name if folder.parent.name == "snapshots" else None
+    if text:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # A deployed classifier reads as much as it can.
+        most = getattr(config, "max_position_embeddings", 512) if classifier and version > 1 else _MAX_TOKENS
+        reader = outputs.Text(
+            model, tokenizer, most, outputs.own_pooling(folder) if version > 1 else outputs.mean_pooling
+        )
+        return HubModel(digest.hexdigest(), lambda resolution: reader, labels, revision)
+
+    flexible = config.model_type in ("vit", "deit", "beit", "clip", "siglip")
+    class_token = version == 1 or any("cls_token" in key or "class_embedding" in key for key in model.state_dict())
+    prepare = format1.for_transformers(folder) if version == 1 else _processor(name).scaling
+
+    def at(resolution: int) -> nn.Module:
+        stretched = flexible and (version == 1 or resolution > 0)
+        extra = {"interpolate_pos_encoding": True} if stretched else {}
+        return nn.Sequential(prepare(resolution), outputs.Vision(model, extra, class_token))
+
+    return HubModel(digest.hexdigest(), at, labels, revision)
+
+
+def _from_timm(name: str, classifier: bool, version: int) -> HubModel:
+    timm = require("timm", "timm")
+    model = timm.create_model(name.removeprefix("timm:"), pretrained=True, num_classes=None if classifier else 0).eval()
+    with_fast_linears(model)
+    prepare = format1.for_timm(timm.data.resolve_model_data_config(model)) if version == 1 else _processor(name).scaling
+    return HubModel(weights_sha256(weights_of(model)), lambda resolution: nn.Sequential(prepare(resolution), model))

@@ -1,0 +1,54 @@
+"""A bound on each class's error. Given the labels, a class's examples are independent draws from that class.
+
+Labels are indices, and negative for a class that is not in the list. Such a class is always wrong, and bounds on the
+listed ones would hide that, so then there are none.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from pacbound.format import bounds
+from pacbound.format.certificate import Certificate, ClassBounds
+from pacbound.format.support.records import same
+
+# Classes are bounded one by one when the commonest has this many times the examples of the rarest.
+UNBALANCED = 2
+
+
+def if_unbalanced(labels: np.ndarray, wrong: np.ndarray, classes: int, bits: int, delta: float) -> ClassBounds | None:
+    if labels.min() < 0:
+        return None
+    examples, errors = _counts(labels, classes), _counts(labels[wrong], classes)
+    return _bounds(examples, errors, bits, delta) if max(examples) >= UNBALANCED * min(examples) else None
+
+
+def add_up(certificate: Certificate, bits: int) -> bool:
+    """Whether the claimed bounds follow from the claimed counts, and those fit the certificate's own."""
+    claim = certificate.class_bounds
+    assert claim
+    if not len(claim.examples) == len(claim.errors) == len(certificate.dataset.classes):
+        return False
+    if sum(claim.examples) != certificate.n or any(map(operator.gt, claim.errors, claim.examples)):
+        return False
+    due = _bounds(claim.examples, claim.errors, bits, claim.delta)
+    return sum(claim.errors) == certificate.train_errors and same(claim.model_dump(), due.model_dump())
+
+
+def cover(claim: ClassBounds, labels: np.ndarray, wrong: np.ndarray, classes: int) -> bool:
+    """Whether the claimed counts are those of the data, with no fewer errors."""
+    if labels.min() < 0 or claim.examples != _counts(labels, classes):
+        return False
+    return all(map(operator.le, _counts(labels[wrong], classes), claim.errors))
+
+
+def _counts(labels: np.ndarray, classes: int) -> tuple[int, ...]:
+    return tuple(np.bincount(labels, minlength=classes).tolist())
+
+
+def _bounds(examples: tuple[int, ...], errors: tuple[int, ...], bits: int, delta: float) -> ClassBounds:
+    """The classes share delta."""
+    c = bounds.complexity(bits, delta) + math.log(len(examples))
+    each = tuple(bounds.catoni(k, n, c) if n else 1.0 for k, n in zip(errors, examples, strict=True))
+    return ClassBounds(delta=delta, examples=examples, errors=errors, bounds=each, balanced=sum(each) / len(each))

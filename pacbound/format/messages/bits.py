@@ -1,0 +1,82 @@
+"""Open-ended codes for whole numbers. Bits are strings of 0 and 1."""
+
+import base64
+import binascii
+import hashlib
+
+from pacbound.format.support.errors import InputError
+
+
+class MessageError(InputError):
+    """Bits that name no classifier."""
+
+
+def fixed(value: int, width: int) -> str:
+    return format(value, f"0{width}b") if width else ""
+
+
+def natural(value: int, order: int = 0) -> str:
+    """The exponential-Golomb code of a number from 0 up. Order 0 is Elias gamma of value + 1."""
+    if value < 0:
+        raise ValueError(f"{value} is negative.")
+    digits = format(value + (1 << order), "b")
+    return "0" * (len(digits) - 1 - order) + digits
+
+
+def signed(value: int, order: int = 0) -> str:
+    return natural(2 * value - 1 if value > 0 else -2 * value, order)
+
+
+class Reader:
+    def __init__(self, bits: str) -> None:
+        self._bits = bits
+        self.position = 0
+
+    def fixed(self, width: int) -> int:
+        if self.position + width > len(self._bits):
+            raise MessageError("The message ends too early.")
+        self.position += width
+        return int("0" + self._bits[self.position - width : self.position], 2)
+
+    def natural(self, order: int = 0) -> int:
+        zeros = self._bits.find("1", self.position, self.position + 48) - self.position
+        if zeros < 0:
+            raise MessageError("The message ends too early, or holds an absurdly large number.")
+        self.position += zeros
+        return self.fixed(zeros + 1 + order) - (1 << order)
+
+    def signed(self, order: int = 0) -> int:
+        value = self.natural(order)
+        return (value + 1) // 2 if value % 2 else -(value // 2)
+
+    def rest(self) -> str:
+        return self._bits[self.position :]
+
+
+def to_bytes(bits: str, multiple: int = 1) -> bytes:
+    """Pad with zeros to a multiple of so many bytes."""
+    padded = bits + "0" * (-len(bits) % (8 * multiple))
+    return int("0" + padded, 2).to_bytes(len(padded) // 8, "big")
+
+
+def from_bytes(raw: bytes) -> str:
+    return fixed(int.from_bytes(raw, "big"), 8 * len(raw))
+
+
+def to_base64(bits: str) -> str:
+    return base64.b64encode(to_bytes(bits)).decode()
+
+
+def from_base64(text: str, length: int) -> str:
+    """Only the first `length` bits are returned, so nothing beyond them can reach the classifier."""
+    try:
+        bits = from_bytes(base64.b64decode(text, validate=True))
+    except (binascii.Error, ValueError) as error:
+        raise MessageError("The message is not base64.") from error
+    if not 0 <= len(bits) - length < 8 or "1" in bits[length:]:
+        raise MessageError(f"The message is not {length} bits long, as the certificate says it is.")
+    return bits[:length]
+
+
+def checksum(bits: str) -> str:
+    return hashlib.sha256(bits.encode()).hexdigest()

@@ -1,0 +1,60 @@
+"""Room for arrays: in memory when they are small, in a temporary file when they are large."""
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pacbound.format.certificate import MAX_EXAMPLE_VALUES, MAX_ROWS
+from pacbound.format.support.errors import InputError
+
+MAX_BYTES = 256 << 30
+SPOOL_BYTES = 256 << 20
+BATCH_VALUES = 1 << 22
+
+
+def check_size(shape: tuple[int, ...], dtype: DTypeLike, what: str) -> int:
+    """The bytes that such an array takes, if it is within the limits."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if min(shape) < 0 or shape[0] > MAX_ROWS or math.prod(shape[1:]) > MAX_EXAMPLE_VALUES or size > MAX_BYTES:
+        raise InputError(
+            f"{what} has shape {shape}. The limits are {MAX_ROWS:,} examples, {MAX_EXAMPLE_VALUES:,} values in each "
+            f"and {MAX_BYTES >> 30} GB in all. Use fewer or smaller examples."
+        )
+    return size
+
+
+def allocate(shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:
+    """An array of zeros."""
+    size = check_size(shape, dtype, what)
+    if size <= SPOOL_BYTES:
+        return np.zeros(shape, dtype)
+    # Writing to a map on a full disk kills the process, with no exception to catch.
+    folder = tempfile.gettempdir()
+    if size > shutil.disk_usage(folder).free:
+        raise InputError(f"{what} needs {size >> 20:,} MB in {folder}, which has less. Set TMPDIR to a larger disk.")
+    with tempfile.TemporaryFile() as file:
+        return np.memmap(file, dtype, "w+", shape=shape)
+
+
+def batches(shape: tuple[int, ...]) -> Iterator[slice]:
+    """Slices of the first axis, each small enough to work on in memory."""
+    step = max(1, BATCH_VALUES // max(1, math.prod(shape[1:])))
+    return (slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step))
+
+
+def read_array(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:
+    """The rest of a file, which must be exactly the array that its header promised."""
+    array = allocate(shape, dtype, what)
+    for part in batches(shape):
+        raw = file.read(array[part].nbytes)
+        if len(raw) < array[part].nbytes:
+            raise InputError(f"{what} is cut short: its header promises shape {shape}. Get a new copy.")
+        array[part] = np.frombuffer(raw, dtype).reshape(array[part].shape)
+    if file.read(1):
+        raise InputError(f"{what} is longer than the shape {shape} in its header. Get a new copy.")
+    return array

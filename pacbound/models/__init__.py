@@ -1,1 +1,0 @@
-"""Architectures, stems and layers, and the classifier that a message names."""

@@ -1,0 +1,1 @@
+"""Training any other network, by minibatches."""

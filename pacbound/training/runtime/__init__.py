@@ -1,0 +1,1 @@
+"""What every training loop needs: batches, optimizers, checkpoints, devices and ranks."""
