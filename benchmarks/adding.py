@@ -18,8 +18,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
-from pacbound.format.layers.communication import RIM
+from pacbound.format.layers.bottleneck import DiscreteBottleneck
+from pacbound.format.layers.rim import RIM
+from pacbound.training.traffic import Traffic
 
 METHODS = ("discretized", "gumbel-softmax", "continuous")
 MARKED_AMONG, HIDDEN, MODULES, ACTIVE, LEVELS, GROUPS = 5, 12, 4, 3, 16, 4

@@ -21,13 +21,14 @@ from pacbound.format.support import progress
 # What one phase calls of another counts for that other.
 PHASES = {
     "reading data": ["preparation.open_task"],
-    "building models": ["models.builtin.build"],
-    "features and errors": ["core.evaluation.run_resident"],
-    "training": ["training.descent._Training.run_epoch", "training.head.HeadProblem.fit"],
-    "curvature": ["training.curvature.head_metric"],
-    "beam search": ["training.lattice.nearby_points"],
-    "choosing a message": ["training.quantizers._best"],
-    "checkpoints": ["training.checkpoints.Checkpoints.save", "training.checkpoints.Checkpoints.load"],
+    "building models": ["format.projectors.subspace.network_of"],
+    "features": ["training.features.Features.compute"],
+    "errors": ["format.evaluation.predict"],
+    "training": ["training.runtime.descent._Training.run_epoch", "training.head.problem.HeadProblem.fit"],
+    "curvature": ["training.head.curvature.head_metric"],
+    "beam search": ["training.beam.nearby_points"],
+    "choosing a message": ["training.problem.Problem.best"],
+    "checkpoints": [f"training.runtime.checkpoints.Checkpoints.{name}" for name in ("save", "load")],
 }
 # A profiler records every kernel, so it is stopped after this many steps or batches.
 PROFILED_STEPS = 200

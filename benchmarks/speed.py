@@ -13,7 +13,7 @@ import torch
 from steps import BATCH, TRIALS, compare, lenet5, medians
 
 import pacbound
-from pacbound.format.data.loading import load_task
+from pacbound.datasets import load_task
 from pacbound.format.evaluation import as_input
 from pacbound.settings import Settings
 
@@ -52,9 +52,10 @@ def main() -> None:
         print(f"verify over loading the data plus a plain forward pass ({baseline:.2f} s): {verifying / baseline:.2f}")
 
     print(f"--help: {statistics.median(measure.pacbound('--help').seconds for _ in range(TRIALS)):.2f} s")
-    for kind in ("KronProduct", "KronSum"):
-        imports = f"import torch; from pacbound.format.projectors.projectors import {kind}; from pacbound.format.seeds import Stream"
-        cost = measure.python("-c", f"{imports}; {kind}(10**8, 10**4, Stream(0, ''))(torch.ones(10**4))")
+    for kind in ("kron-product", "kron-sum"):
+        imports = "import torch; from pacbound.format import projectors, seeds"
+        built = f"projectors.PROJECTORS[{kind!r}](10**8, 10**4, seeds.Stream(0, ''))"
+        cost = measure.python("-c", f"{imports}; {built}(torch.ones(10**4))")
         print(f"{kind} for D = 100M and d = 10k, built and applied: {cost.seconds:.0f} s, {cost.megabytes:,.0f} MB")
 
 

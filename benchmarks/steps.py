@@ -14,10 +14,9 @@ import torch
 from torch import nn
 
 from pacbound import preparation
-from pacbound.format.data.loading import load_task
+from pacbound.datasets import load_task
 from pacbound.format.evaluation import as_input
 from pacbound.settings import Settings
-from pacbound.training.network.coordinates import train_in_subspace
 from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.runtime.isolation import isolated
 
@@ -60,9 +59,14 @@ def compare(device: str) -> float:
 
     def ours(model: object, **shortcuts: bool) -> Callable[[], object]:
         settings = Settings.of(model=model, dim=1000, epochs=epochs, batch_size=BATCH, device=device)
-        problem = preparation.open_experiment(task, settings, Checkpoints()).problem(settings)
+        problem = preparation.open_experiment(task, settings, Checkpoints()).problem(settings.plan().subspace)
         problem.shortcuts = replace(problem.shortcuts, **shortcuts)
-        return isolated(problem.device)(lambda: train_in_subspace(problem, settings, Checkpoints()))
+
+        def train() -> None:
+            problem.checkpoints = Checkpoints()
+            problem.train(settings.plan().training)
+
+        return isolated(problem.device)(train)
 
     theirs, built_in, users, float32 = medians(plain, ours("lenet5"), ours(lenet5), ours("lenet5", bfloat16=False))
     print(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from pacbound.analysis import api
+import pacbound
 from pacbound.analysis.options import AnalysisOptions, CompressionOptions
 
 from . import terminal
@@ -28,7 +28,7 @@ Out = Annotated[Path | None, out_option("Where to save the result, as JSON.")]
 def compress_filters(report: Subject = None, out: Out = None, as_json: Json = False, **options: Any) -> None:
     """Compress a trained network's convolutional filters with Algorithm 8, and measure what is lost."""
     with terminal.working():
-        result = api.compress_filters(report, out=out, **options)
+        result = pacbound.compress_filters(report, out=out, **options)
     from pacbound.reporting.analysis_tables import compression_sections
 
     _show(result, compression_sections(result), out, as_json)
@@ -38,7 +38,7 @@ def compress_filters(report: Subject = None, out: Out = None, as_json: Json = Fa
 def analyze(report: Subject = None, out: Out = None, as_json: Json = False, **options: Any) -> None:
     """Measure why a network compresses: cushions, smoothness and Rademacher complexity. These certify nothing."""
     with terminal.working():
-        result = api.analyze(report, out=out, **options)
+        result = pacbound.analyze(report, out=out, **options)
     from pacbound.reporting.analysis_tables import analysis_sections
 
     _show(result, analysis_sections(result), out, as_json)

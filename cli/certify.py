@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +11,10 @@ import typer
 
 import pacbound
 from pacbound import files
-from pacbound.config import with_config
 from pacbound.settings import Settings
 
 from . import terminal
-from .options import Config, Json, ReopeningOptions, Report, out_option, with_options
+from .options import Config, GivenAgain, Json, Report, out_option, with_options
 
 _NOT_CHECKED = "the number of errors, the data and its size, and the model and any prior"
 
@@ -31,15 +30,13 @@ def compute(
 
     def keep(certified: "pacbound.Certified") -> None:
         nonlocal out
-        with nullcontext(out) if out else _new_file() as path:
+        with _new_file() as path:
             certified.save(out := path)
 
-    settings = Settings.of(**with_config(config, options))
-    files.check_writable(files.as_path(out or next(_unused_names())), config, *dict(settings).values())
+    if out is None:
+        files.check_writable(next(_unused_names()))
     with terminal.working():
-        from pacbound.resuming import run
-
-        certified = run(settings, keep)
+        certified = pacbound.compute(config=config, out=out or keep, **options)
     if as_json:
         terminal.emit(certified.to_json())
     else:
@@ -65,7 +62,7 @@ def _new_file() -> Iterator[Path]:
         raise
 
 
-@with_options(ReopeningOptions)
+@with_options(GivenAgain)
 def verify(
     report: Report,
     no_data: Annotated[

@@ -12,7 +12,7 @@ import typer
 from pydantic import Field
 from pydantic.fields import FieldInfo
 
-from pacbound.settings import DataDir, Device, Options, flag, given
+from pacbound.settings import DataDir, Device, Options, OwnProjector, flag, given
 
 Command = Callable[..., None]
 
@@ -23,12 +23,13 @@ Config = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, and nothing else, on stdout.")]
 
 
-class ReopeningOptions(Options):
+class GivenAgain(Options):
     """What the certificate rests on"""
 
     dataset: Any = Field(None, description="The certified data, unless it is built in.")
     data_dir: DataDir = None
     model: Any = Field(None, description="The certificate's model, unless it is built in.")
+    projector: OwnProjector = None
     prior_weights: Path | None = Field(None, description="The prior's weights, unless they lie beside the certificate.")
     device: Device = "auto"
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
+import pacbound
 from pacbound.settings import Settings
 
 from . import terminal
@@ -40,10 +41,8 @@ def sweep(
     Options marked ,... take lists. Bottlenecks are crossed as in --bottleneck 4/8/16,1/2.
     """
     try:
-        from pacbound.sweeps.sweep import sweep as run
-
         with terminal.working():
-            found = run(out=out, config=config, jobs=jobs, executor=executor, slurm=slurm, **options)
+            found = pacbound.sweep(out=out, config=config, jobs=jobs, executor=executor, slurm=slurm, **options)
     except KeyboardInterrupt:
         terminal.note("Interrupted. Finished points are kept, and the same command goes on from here.", "yellow")
         raise typer.Exit(130) from None
@@ -87,6 +86,4 @@ def report(
     ],
 ) -> None:
     """Draw an offline HTML page, and its figures as PDF."""
-    from pacbound.reporting import page
-
-    terminal.say(f"Wrote {page.report(path)}.")
+    terminal.say(f"Wrote {pacbound.report(path)}.")

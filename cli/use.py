@@ -7,12 +7,13 @@ import typer
 
 import pacbound
 from pacbound import files
+from pacbound.format.support.paths import as_path
 
 from . import terminal
-from .options import ReopeningOptions, Report, out_option, with_options
+from .options import GivenAgain, Report, out_option, with_options
 
 
-@with_options(ReopeningOptions, "model", "prior_weights", "device")
+@with_options(GivenAgain, "model", "projector", "prior_weights", "device")
 def predict(
     report: Report,
     data: Annotated[
@@ -33,11 +34,11 @@ def predict(
             "".join(c for c in text if c.isprintable() or c in "\n\t") if terminal.stdout.is_terminal else text
         )
     else:
-        files.write_text(files.as_path(out), text)
+        files.write_text(as_path(out), text)
         terminal.say(f"Wrote {len(prediction.examples):,} predictions to {out}.")
 
 
-@with_options(ReopeningOptions, "model", "prior_weights")
+@with_options(GivenAgain, "model", "projector", "prior_weights")
 def export(
     report: Report,
     out: Annotated[Path, out_option("A file ending in .pt2 (torch.export), .onnx or .safetensors.")],
@@ -51,5 +52,5 @@ def export(
 
 def _load(report: Path, out: Path | None, options: dict[str, Any], *inputs: Path) -> "pacbound.Certified":
     if out:
-        files.check_writable(files.as_path(out), report, *options.values(), *inputs)
+        files.check_writable(as_path(out), report, *options.values(), *inputs)
     return pacbound.load(report, **options)

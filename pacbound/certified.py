@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import safetensors.torch
 from pydantic import PrivateAttr
 
-from pacbound import verifier
-from pacbound.files import StrPath, as_path
+from pacbound import files, verifier
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate
-from pacbound.format.data.loading import prepare_inputs
+from pacbound.format.data.new_examples import prepare_inputs
 from pacbound.format.data.source import Resize
-from pacbound.format.models.classifier import Classifier, rebuild
-from pacbound.format.models.network import Prior
-from pacbound.format.priors.user import users_code
-from pacbound.format.priors.weights import Weights, stored_name, write_weights
-from pacbound.format.support.errors import InputError
+from pacbound.format.models.network import Classifier
+from pacbound.format.priors.base import Prior, Seeded
+from pacbound.format.priors.weights import Weights, stored_name
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.paths import StrPath, as_path
 
 # What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
 OTHER_CLASS = "(other)"
@@ -40,18 +40,13 @@ class Certified(Certificate):
     _resize: Resize | None = PrivateAttr(None)
 
     @classmethod
-    def of(cls, certificate: Certificate, prior: Prior) -> Self:
-        if problem := verifier.other_prior(certificate, prior):
-            raise InputError(problem)
-        certified = cls(**dict(certificate))
-        decoded = certificate.message.decoded()
-        certified._classifier, certified._weights = rebuild(decoded, certificate.dataset, prior), prior.weights
-        certified._resize = prior.resize
+    def of(cls, certificate: Certificate, prior: Prior, *, with_weights: bool = True) -> Self:
+        """Without `with_weights`, the prior's weights have a file already, and are not saved beside the certificate."""
+        certified, classifier = cls(**dict(certificate)), verifier.rebuild(certificate, prior)
         # A built-in stem is shared by the whole process, and the caller may change this one.
-        if decoded.header.model != "declared":
-            certified._classifier = copy.deepcopy(certified._classifier)
-        if problem := verifier.other_classifier(certificate, certified._classifier.cpu()):
-            raise InputError(problem)
+        certified._classifier = (copy.deepcopy(classifier) if isinstance(prior, Seeded) else classifier).cpu()
+        certified._weights = prior.weights if with_weights else None
+        certified._resize = prior.request(prior.model, certificate.dataset.format).resize
         return certified
 
     @property
@@ -100,4 +95,8 @@ def save(certificate: Certificate, weights: Weights | None, path: Path) -> None:
     """The prior's weights go first, so that no certificate is ever left without them."""
     if weights and certificate.prior and certificate.prior.weights_sha256:
         write_weights(weights, path.parent / stored_name(certificate.prior.weights_sha256))
-    Certificate.save(certificate, path)
+    files.write_text(path, certificate.to_json())
+
+
+def write_weights(weights: Weights, path: Path) -> None:
+    files.write_bytes(path, safetensors.torch.save(weights))

@@ -4,8 +4,8 @@ import tomllib
 from importlib import resources
 from typing import Any
 
-from pacbound.files import StrPath, as_path
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import StrPath, as_path
 from pacbound.settings import given
 
 MAX_FILE_BYTES = 1 << 20

@@ -1,13 +1,11 @@
 """Fetching a built-in dataset's files, checked against their SHA-256."""
 
-import tarfile
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pacbound import files
 from pacbound.format.support import progress
-from pacbound.format.support.errors import InputError, reading
+from pacbound.format.support.errors import InputError
 
 TIMEOUT_SECONDS = 20
 
@@ -44,17 +42,3 @@ def fetch(mirrors: Sequence[str], checksums: Mapping[str, str], folder: Path, by
                 if mirror == mirrors[-1]:
                     cause = type(error).__name__ if isinstance(error, OSError) else "its checksum is wrong"
                     raise InputError(f"Cannot download {mirror}{name} ({cause}). {by_hand}") from error
-
-
-def unpack(archive: Path, members: Sequence[str]) -> None:
-    """Put the named files, and no others, beside the archive."""
-    with (
-        reading(archive, "an archive"),
-        tarfile.open(archive) as tar,
-        tempfile.TemporaryDirectory(prefix=".writing-", dir=archive.parent) as scratch,
-    ):
-        for member in tar:
-            if member.name in members and member.isfile():
-                tar.extract(member, scratch, filter="data")
-                (archive.parent / member.name).parent.mkdir(exist_ok=True)
-                Path(scratch, member.name).replace(archive.parent / member.name)

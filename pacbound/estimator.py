@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from pacbound.api import compute
 from pacbound.certified import Certified
-from pacbound.format.data.labels import label_text
-from pacbound.format.data.loading import load_task
+from pacbound.datasets import load_task
+from pacbound.format.data.class_names import label_text
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support.errors import InputError, listing
 from pacbound.guards.dependence import Dependence

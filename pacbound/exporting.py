@@ -13,11 +13,12 @@ from torch import Tensor, nn
 from pacbound import files
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate
-from pacbound.format.models.classifier import Classifier
-from pacbound.format.models.network import copy_of
+from pacbound.format.models.network import Classifier
 from pacbound.format.priors import user
 from pacbound.format.priors.weights import weights_of
-from pacbound.format.support.errors import InputError, require
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.libraries import require
+from pacbound.format.support.modules import copy_of
 
 _BATCH_AXIS = ({0: torch.export.Dim.DYNAMIC},)
 
@@ -27,7 +28,7 @@ def export(classifier: Classifier, certificate: Certificate, path: Path) -> None
     if (write := writers.get(path.suffix.lower())) is None:
         raise InputError(f"Cannot tell a format from the name {path.name}. End it in {', '.join(writers)}.")
     example = user.probe(certificate.dataset)
-    with files.replacing(path) as scratch, user.users_code(f"Exporting to {path.suffix}"), warnings.catch_warnings():
+    with files.replacing(path) as scratch, users_code(f"Exporting to {path.suffix}"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Torch's own writer aborts the process on a full disk, so each export is made in memory.
         scratch.write_bytes(write(classifier.cpu(), example, certificate))

@@ -1,6 +1,5 @@
 """Users' paths, and writing files so that a crash or a full disk leaves the old content or the new, never a part."""
 
-import errno
 import itertools
 import os
 import tempfile
@@ -8,27 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import platformdirs
-
 from pacbound.format.support.errors import InputError
-
-StrPath = str | os.PathLike
-# What a prior's weights are called beside a certificate, by their fingerprint.
-PRIOR_WEIGHTS = "prior-{}.safetensors"
-
-
-def as_path(path: StrPath) -> Path:
-    if not isinstance(path, StrPath):
-        raise InputError(f"A path is needed here, not a {type(path).__name__}.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on a name such as ~$data.csv)
-
-
-def is_full_disk(error: BaseException | None) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def cache_dir() -> Path:
-    return as_path(os.environ.get("PACBOUND_CACHE_DIR") or platformdirs.user_cache_dir("pacbound"))
+from pacbound.format.support.paths import PRIOR_WEIGHTS, StrPath, as_path
 
 
 @contextmanager

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import filelock
 
-from pacbound import files, pipeline, preparation
+from pacbound import pipeline, preparation
 from pacbound.certified import Certified
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
+from pacbound.format.support.paths import cache_dir
 from pacbound.format.support.progress import log
 from pacbound.settings import Settings
 from pacbound.training.runtime import distributed
@@ -27,10 +28,9 @@ def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
     device = distributed.join(evaluation.choose_device(settings.device))
     with _unfinished(task, settings) as checkpoints, isolated(device):
         experiment = preparation.open_experiment(task, settings, checkpoints)
-        certificate = pipeline.compute(experiment, settings)
-        certified = Certified.of(
-            certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)}), experiment.prior
-        )
+        certificate = pipeline.compute(experiment, settings.plan())
+        certificate = certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
+        certified = Certified.of(certificate, experiment.prior, with_weights=settings.prior_weights is None)
         if is_leader():
             keep(certified)
     return certified
@@ -42,7 +42,7 @@ def _unfinished(task: Task, settings: Settings) -> Iterator[Checkpoints]:
     plain = {name: value for name, value in settings if isinstance(value, str | int | float | Path)}
     # A run that was stopped for its rows keeps its training for the statement that they are independent.
     del plain["independent"]
-    folder = files.cache_dir() / "unfinished" / digest(task.info.sha256, plain)
+    folder = cache_dir() / "unfinished" / digest(task.info.sha256, plain)
     with ExitStack() as stack:
         try:
             if is_leader():

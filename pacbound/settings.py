@@ -1,14 +1,23 @@
 """Every option, defined once. The command line, config files and the Python API share these names."""
 
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
-from pacbound.format.support.errors import InputError, refused_value
+from pacbound.format.data.builtin import BUILTIN
+from pacbound.format.limits import MAX_DIM, MAX_LEVELS
+from pacbound.format.names import BUILT_IN
+from pacbound.format.projectors import PROJECTORS
+from pacbound.format.support.errors import InputError
+from pacbound.training.options import Plan, QuantizerOptions, SubspaceOptions, TrainingOptions
+from pacbound.training.quantizers import QUANTIZERS
 
-MAX_DIM = 1_000_000
-MAX_LEVELS = 255
+# The others are for messages that pacbound writes by itself.
+_PROJECTORS = [name for name in PROJECTORS.kinds if name not in ("identity", "declared")]
 
 
 def split_commas(value: object) -> object:
@@ -23,6 +32,15 @@ def split_pairs(value: object) -> object:
 
 def _weights_or_model(value: object) -> object:
     return Path(value) if isinstance(value, str) and not value.rpartition(":")[2].isidentifier() else value
+
+
+def _kind_or_own(names: Sequence[str]) -> AfterValidator:
+    def checked(value: Any) -> Any:
+        if callable(value) or (isinstance(value, str) and (value in names or ":" in value)):
+            return value
+        raise PydanticCustomError("kind", f"it should be {', '.join(names)}, or your own as file.py:name")
+
+    return AfterValidator(checked)
 
 
 def flag(name: str) -> str:
@@ -58,6 +76,7 @@ class Options(BaseModel):
 # These mean the same in every command.
 DataDir = Annotated[Path | None, Field(description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")]
 Device = Annotated[str, BeforeValidator(str), Field(description="auto, cpu, cuda or cuda:N.")]
+OwnProjector = Annotated[Any, Field(description="The certificate's projector, unless it is built in.")]
 Epsilon = Annotated[float, Field(ge=0.01, le=10)]
 Eta = Annotated[float, Field(ge=1e-9, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -69,8 +88,8 @@ class DataOptions(Options):
 
     dataset: Any = Field(
         "digits",
-        description="digits, mnist, fashion-mnist, cifar10, cifar100 or svhn; a .csv, .tsv, .xlsx, .jsonl, .parquet "
-        "or .npz file; a folder of images with a folder for each class; or hf:NAME.",
+        description=f"{', '.join(BUILTIN)}; a .csv, .tsv, .xlsx, .jsonl, .parquet or .npz file; a folder of images "
+        "with a folder for each class; or hf:NAME.",
     )
     data_dir: DataDir = None
     test_dataset: Any = Field(None, description="Test data in the same form. A bound that it refutes is not issued.")
@@ -96,13 +115,13 @@ class DataOptions(Options):
     )
 
 
-class ModelOptions(Options):
+class _Model(Options):
     """Model"""
 
     model: Any = Field(
         None,
-        description="scattering, linear, additive, mlp, lenet5, cnn, resnet20, rim or transformer; file.py:name or "
-        "package.module:name; hf:NAME or timm:NAME. Searched if left out.",
+        description=f"{', '.join(BUILT_IN)}; file.py:name or package.module:name; hf:NAME or timm:NAME. "
+        "Searched if left out.",
     )
     model_options: Annotated[dict[str, Annotated[int, Field(ge=0)]], BeforeValidator(split_pairs)] = Field(
         {}, description="A built-in model's options, as in mirror=1,upright=0. Searched if left out."
@@ -118,15 +137,17 @@ class ModelOptions(Options):
     )
 
 
-class MessageOptions(Options):
+class _Message(Options):
     """Subspace and quantizer"""
 
     dim: int | None = Field(None, ge=1, le=MAX_DIM, description="The subspace's dimension d. Searched if left out.")
-    projector: Literal["kron-product", "kron-sum", "dense", "conv-filters"] = Field(
-        "kron-product", description="How the subspace is drawn."
+    projector: Annotated[Any, _kind_or_own(_PROJECTORS)] = Field(
+        "kron-product", description=f"How the subspace is drawn: {', '.join(_PROJECTORS)}, or file.py:name."
     )
-    quantizer: Literal["kmeans", "uniform", "lattice"] | None = Field(
-        None, description="A codebook learned from a k-means or uniform start, or curvature-aware rounding to a grid."
+    quantizer: Annotated[Any, _kind_or_own(list(QUANTIZERS.kinds))] = Field(
+        None,
+        description=f"How coordinates become symbols: {', '.join(QUANTIZERS.kinds)}, or file.py:name. A lattice is a "
+        "grid with curvature-aware rounding, and kmeans and uniform are the starts of a learned codebook.",
     )
     levels: int | None = Field(None, ge=1, le=MAX_LEVELS, description="The size L of a learned codebook.")
     step: float | None = Field(None, ge=1e-3, le=1e3, description="The lattice's step, in deviations of a coordinate.")
@@ -136,7 +157,7 @@ class MessageOptions(Options):
     delta: float = Field(0.05, gt=0, lt=1, description="The probability with which the bound may fail.")
 
 
-class TrainingOptions(Options):
+class _Training(Options):
     """Training"""
 
     effort: Literal["quick", "normal", "thorough"] = Field("normal", description="How long to search and train.")
@@ -155,5 +176,18 @@ class TrainingOptions(Options):
     device: Device = "auto"
 
 
-class Settings(TrainingOptions, MessageOptions, ModelOptions, DataOptions):
-    """All the options of one run. None means: choose for me."""
+class Settings(_Training, _Message, _Model, DataOptions):
+    """All the options of one run, as users give them. None means: choose for me."""
+
+    def only[Stage](self, stage: Callable[..., Stage]) -> Stage:
+        """The options that one stage takes, which are the fields of its dataclass."""
+        return stage(**{name: getattr(self, name) for name in inspect.signature(stage).parameters})
+
+    def plan(self) -> Plan:
+        return Plan(self.only(SubspaceOptions), self.only(TrainingOptions), self.only(QuantizerOptions))
+
+
+def refused_value(error: ValidationError) -> str:
+    """To follow the name of an option."""
+    problem = error.errors()[0]
+    return f"cannot be {problem['input']!r:.200}: {problem['msg'].replace('Input should', 'it should')}"

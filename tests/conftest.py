@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.priors.ordinary import architecture
+
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.register_profile("long", max_examples=600, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
@@ -68,3 +71,17 @@ def new_python():
         return done.stdout
 
     return run
+
+
+@pytest.fixture(scope="session")
+def built_in():
+    """Makes a built-in model's network for inputs of a shape, with its seeded weights."""
+
+    def make(name, shape, classes):
+        names = tuple(map(str, range(classes)))
+        data = DatasetInfo(
+            name="", sha256="0" * 64, input_shape=shape, input_dtype="uint8", classes=names, majority_error=0
+        )
+        return architecture(name, data)
+
+    return make

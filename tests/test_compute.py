@@ -5,8 +5,9 @@ import pytest
 import torch
 
 import pacbound
-from pacbound.format.priors.priors import BUILT_IN
+from pacbound.format.names import BUILT_IN
 from pacbound.format.support.errors import DivergedError
+from pacbound.training.network.problem import NetworkProblem
 
 QUICK = {"effort": "quick", "device": "cpu"}
 
@@ -165,11 +166,8 @@ def test_bad_options_name_their_cause(options, cause):
 
 
 def test_a_network_that_was_rounded_too_coarsely_is_rounded_again(monkeypatch):
-    from pacbound.training import quantizers, search
-
     options = {"dim": 150, "epochs": 8, "quant_epochs": 4}
     coarse = pacbound.compute("mlp", step=3.0, **options)
-    for module in (search, quantizers):
-        monkeypatch.setattr(module, "lattice_step", lambda problem, trained, settings: settings.step or 3.0)
+    monkeypatch.setattr(NetworkProblem, "lattice_step", lambda problem, trained: 3.0)
     found = pacbound.compute("mlp", **options)
     assert found.training["step"] < 2 and found.bound < coarse.bound - 0.05

@@ -24,10 +24,11 @@ from PIL import Image
 import pacbound
 from pacbound.analysis.records import Analysis
 from pacbound.config import with_config
+from pacbound.datasets import load_task
 from pacbound.format import bounds
 from pacbound.format.data.builtin.file_formats import read_cifar_pickle, read_idx
-from pacbound.format.data.loading import load_task, prepare_inputs
-from pacbound.format.messages import bits, message
+from pacbound.format.data.new_examples import prepare_inputs
+from pacbound.format.messages import bits, decode
 from pacbound.format.priors.weights import read_weights
 from pacbound.format.support.errors import PacboundError
 from pacbound.reporting import analysis_tables, grids, wording
@@ -149,8 +150,8 @@ def test_an_edited_message_gives_a_verdict_or_a_refusal(honest, folder, flips, k
 @given(sent=st.text("01", max_size=200), charges=st.integers(0, 2))
 def test_any_bits_decode_or_are_refused(sent, charges):
     with capped():
-        decoded = message.decode(sent, charges)
-        assert len(decoded.quantized.coordinates) == decoded.header.dim and sum(decoded.breakdown.values()) == len(sent)
+        decoded = decode(sent, charges)
+        assert sum(decoded.lengths()["breakdown"].values()) == len(sent)
 
 
 @pytest.fixture(scope="module")

@@ -13,6 +13,7 @@ from sklearn.base import clone
 from torch import nn
 
 import pacbound
+from pacbound.format.data.source import Request
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +37,7 @@ def test_predict_gives_the_certified_errors_and_keeps_formulas_as_text(table, pa
 
     certified = pacbound.load(tmp_path / "r.json")
     task, errors = (
-        reload_task(certified.dataset, tmp_path / "t.csv"),
+        reload_task(certified.dataset, Request(), tmp_path / "t.csv"),
         (np.char.lstrip(predicted, "'") != table.kind).sum(),
     )
     assert (

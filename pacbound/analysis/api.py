@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pacbound.analysis.options import AnalysisOptions, CompressionOptions, SubjectOptions
-from pacbound.files import StrPath, as_path, check_writable
+from pacbound.files import check_writable, write_text
+from pacbound.format.support.paths import StrPath, as_path
 
 if TYPE_CHECKING:
     from pacbound.analysis.records import Analysis, Compression
@@ -62,5 +63,5 @@ def _measured[Given: SubjectOptions, Result: (Analysis, Compression)](
     with isolated(choose_device(options.device)):
         result = measure(open_subject(certificate, options), options)
     if out:
-        result.save(out)
+        write_text(as_path(out), result.to_json())
     return result

@@ -11,11 +11,11 @@ from pacbound.analysis.records import Compressed, CompressedLayer, Compression, 
 from pacbound.analysis.subject import Subject, plain_names
 from pacbound.format import evaluation
 from pacbound.format.data.task import Examples
+from pacbound.format.layers.convolutions import Site, substitute, survey
 from pacbound.format.layers.filters import CompressedConv2d, overlap, sizes
-from pacbound.format.projectors.conv_filters import Site, substitute, survey
 from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.hooks import watching
+from pacbound.format.support.modules import watching
 
 # They need no memory, but this many take minutes.
 _MAX_DRAWS = 1 << 32

@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, ValidationError
 
 from pacbound.format.certificate import Certificate
-from pacbound.format.support.errors import InputError, refused_value
+from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Record
+from pacbound.settings import refused_value
 
 Constant = Annotated[float, Field(ge=0, le=1e30)]
 

@@ -14,10 +14,12 @@ from pacbound.analysis.discrete import Constants
 from pacbound.analysis.records import BottleneckDiagnostics, UnderNoise
 from pacbound.format import evaluation
 from pacbound.format.data.task import UNKNOWN, Task
-from pacbound.format.layers.bottleneck import DiscreteBottleneck, Traffic
+from pacbound.format.layers.bottleneck import Usage
+from pacbound.format.layers.codes import NearestCodes
 from pacbound.format.priors.bottleneck import CellTable
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
+from pacbound.training.traffic import Traffic
 
 # Deviations of the noise, as multiples of the root mean square of what enters the bottleneck.
 NOISE = (0.0, 0.03, 0.1, 0.3, 1.0)
@@ -26,7 +28,7 @@ _CPU = torch.device("cpu")
 
 
 def has_bottleneck(classifier: nn.Module) -> bool:
-    return any(isinstance(layer, DiscreteBottleneck) for layer in classifier.modules())
+    return any(isinstance(layer, NearestCodes) for layer in classifier.modules())
 
 
 def diagnose(classifier: nn.Module, task: Task, delta: float, constants: dict[str, float]) -> BottleneckDiagnostics:
@@ -55,7 +57,7 @@ def diagnose(classifier: nn.Module, task: Task, delta: float, constants: dict[st
     )
 
     _, clean = _with_noise(discretized, x, y, 0)
-    signal, usage, sensitivity = float(clean.square().mean().sqrt()), layer.usage(clean), []
+    signal, usage, sensitivity = float(clean.square().mean().sqrt()), Usage.of(layer, clean), []
     for noise in NOISE:
         error, noisy = _with_noise(discretized, x, y, noise * signal)
         sensitivity.append(
@@ -81,8 +83,8 @@ def diagnose(classifier: nn.Module, task: Task, delta: float, constants: dict[st
     )
 
 
-def _first(classifier: nn.Module) -> DiscreteBottleneck:
-    return next(layer for layer in classifier.modules() if isinstance(layer, DiscreteBottleneck))
+def _first(classifier: nn.Module) -> NearestCodes:
+    return next(layer for layer in classifier.modules() if isinstance(layer, NearestCodes))
 
 
 def _without_discretization(classifier: nn.Module) -> nn.Module:
@@ -97,7 +99,7 @@ def _without_discretization(classifier: nn.Module) -> nn.Module:
 
 
 @contextmanager
-def _noise_at(layer: DiscreteBottleneck, deviation: float) -> Iterator[None]:
+def _noise_at(layer: NearestCodes, deviation: float) -> Iterator[None]:
     stream = Stream(0, "bottleneck noise")
     with layer.register_forward_pre_hook(
         lambda _, given: given[0] + deviation * torch.from_numpy(stream.normal(*given[0].shape)).to(given[0])

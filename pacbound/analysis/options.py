@@ -12,6 +12,7 @@ from pacbound.settings import (
     Device,
     Epsilon,
     Eta,
+    OwnProjector,
     Seed,
     split_commas,
     split_pairs,
@@ -27,6 +28,7 @@ class SubjectOptions(DataOptions):
 
     model: Any = Field(None, description="The certificate's model, unless it is built in; or one for --weights.")
     weights: Path | None = Field(None, description="Trained weights for --model, in place of a certificate.")
+    projector: OwnProjector = None
     prior_weights: Path | None = Field(None, description="The prior's weights, unless they lie beside the certificate.")
     device: Device = "auto"
 

@@ -14,12 +14,12 @@ from pacbound.analysis.cushions import margins
 from pacbound.analysis.records import Complexity
 from pacbound.format import evaluation
 from pacbound.format.data.task import Examples
-from pacbound.format.projectors.subspace import Subspace
 from pacbound.format.seeds import Stream
 from pacbound.training.runtime.acceleration import Shortcuts
 from pacbound.training.runtime.batches import Batches
 from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.runtime.descent import Goal, Schedule, descend
+from pacbound.training.subspace import TrainableSubspace
 
 _EPOCHS, _LR, _BATCH_SIZE = 20, 0.2, 64
 
@@ -49,7 +49,7 @@ def complexity(bits: int, m: int, error: float, delta: float, estimate: float | 
     return Complexity(m=m, error=error, figures=figures, theorem=theorem)
 
 
-def fit_signs(subspace: Subspace, examples: Examples, seed: int, draw: int, device: torch.device) -> float:
+def fit_signs(subspace: TrainableSubspace, examples: Examples, seed: int, draw: int, device: torch.device) -> float:
     """Train to err exactly where a random sign is +1, and return the mean of sign x (loss - 1/2).
 
     The 1/2 changes no expectation, and takes away the variance of the signs' own mean.

@@ -11,22 +11,28 @@ from pacbound import verifier
 from pacbound.analysis.options import SubjectOptions
 from pacbound.analysis.records import Claim
 from pacbound.certified import Certified
-from pacbound.files import StrPath
-from pacbound.format import arithmetic, evaluation
+from pacbound.datasets import load_task
+from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate
-from pacbound.format.data.loading import load_task
+from pacbound.format.data.loading import reload_task
 from pacbound.format.data.source import Request
 from pacbound.format.data.task import Examples, Task
-from pacbound.format.models.classifier import Classifier, Features
-from pacbound.format.models.initial import initialise
-from pacbound.format.models.network import Prior
-from pacbound.format.priors import priors, user
+from pacbound.format.messages.in_subspace import InSubspace
+from pacbound.format.models.network import Classifier
+from pacbound.format.names import check_name, display_name
+from pacbound.format.priors import open_prior, user
+from pacbound.format.priors.base import Given, Prior
+from pacbound.format.priors.ordinary import architecture
+from pacbound.format.priors.seeding import reseed
 from pacbound.format.priors.weights import load_into, read_weights, weights_of
-from pacbound.format.projectors.subspace import Subspace, build_network
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support.errors import InputError
-from pacbound.reopening import reopen_prior, reopen_task
-from pacbound.settings import DataOptions, MessageOptions, flag
+from pacbound.format.support.paths import StrPath
+from pacbound.guards.tracing import refuse_sigmoid
+from pacbound.settings import DataOptions, Settings, flag
+from pacbound.stored import opened
+from pacbound.training.features import Features
+from pacbound.training.subspace import TrainableSubspace
 
 
 @dataclass(frozen=True)
@@ -41,20 +47,18 @@ class Subject:
 
     @property
     def delta(self) -> float:
-        return (self.certificate or MessageOptions.of()).delta
+        return (self.certificate or Settings.of()).delta
 
-    def subspace(self) -> Subspace | None:
+    def subspace(self) -> TrainableSubspace | None:
         """The family that the network was trained in, if there is one."""
-        if not (self.certificate and self.certificate.dim and self.prior):
-            return None
-        header = self.certificate.message.decoded().header
-        return Subspace(header, build_network(header, self.task.info, self.prior))
+        message = self.certificate and self.certificate.message.decoded()
+        return TrainableSubspace(message.header, self.prior) if self.prior and isinstance(message, InSubspace) else None
 
     def initial_body(self) -> nn.Module:
         """w0. Weights from elsewhere have no known start, so they get a fresh one."""
         if subspace := self.subspace():
             return subspace.body_at(torch.zeros(subspace.header.dim))
-        return initialise(copy.deepcopy(self.classifier.body), 0).requires_grad_(False)
+        return reseed(copy.deepcopy(self.classifier.body), 0).requires_grad_(False)
 
     def sample(self, examples: Examples, size: int) -> Examples:
         """A seeded, uniform sample as the body gets it: after the frozen stem, if there is one."""
@@ -76,12 +80,12 @@ def open_subject(certificate: StrPath | Certificate | None, options: SubjectOpti
     fixed = options.model_fields_set & {*DataOptions.model_fields, "weights"} - {"dataset", "data_dir"}
     if fixed:
         raise InputError(f"A certificate fixes its own weights and data, so leave out {flag(min(fixed))}.")
-    claim, folder = arithmetic.opened(certificate)
+    claim, folder = opened(certificate)
     dataset = options.dataset if "dataset" in options.model_fields_set else None
-    task = reopen_task(claim, dataset, options.data_dir, options.model)
+    prior = open_prior(claim, Given(options.model, options.projector, options.prior_weights, folder))
+    task = reload_task(claim.dataset, prior.request(prior.model, claim.dataset.format), dataset, options.data_dir)
     if problem := verifier.other_data(claim, task):
         raise InputError(problem)
-    prior = reopen_prior(claim, task.info, options.model, options.prior_weights, folder)
     return Subject(claim.model, task, Certified.of(claim, prior).classifier, device, claim, prior)
 
 
@@ -91,12 +95,13 @@ def _from_weights(options: SubjectOptions, device: torch.device) -> Subject:
         raise InputError("Name a trained network: a certificate, or --model with --weights.")
     if "dataset" not in options.model_fields_set:
         raise InputError("Without a certificate, name the network's data with --dataset.")
-    priors.check_name(model)
+    check_name(model)
     weights = read_weights(options.weights) if options.weights else weights_of(model)
     task = load_task(options, Request(rescale=False))
-    network = priors.architecture(model, task.info).eval()
+    network = architecture(model, task.info).eval()
     load_into(network, weights)
-    return Subject(user.display_name(model), task, Classifier(None, user.with_logits(network, task.info)), device)
+    refuse_sigmoid(network, task.info)
+    return Subject(display_name(model), task, Classifier(None, user.with_logits(network, task.info)), device)
 
 
 def plain_names(body: nn.Module) -> dict[str, str]:

@@ -3,43 +3,29 @@
 from pathlib import Path
 from typing import Any
 
-from pacbound.files import StrPath
 from pacbound.format import bounds
-from pacbound.format.certificate import MAX_ROWS, Certificate, MessageInfo, located
-from pacbound.format.losses import class_bounds
-from pacbound.format.messages import bits
-from pacbound.format.messages.message import decode
+from pacbound.format.assumptions import sentences
+from pacbound.format.certificate import Certificate, MessageInfo
+from pacbound.format.limits import MAX_ROWS
+from pacbound.format.losses import LOSSES
+from pacbound.format.messages import decode
+from pacbound.format.messages.bits import checksum, to_base64
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import StrPath, as_path
+from pacbound.format.support.progress import log
 from pacbound.format.support.records import TOLERANCE, same
 
 
-def consequences(message: str, charges: int, errors: int, n: int, delta: float) -> dict[str, Any]:
+def consequences(bits: str, charges: int, loss: str, errors: int, n: int, delta: float) -> dict[str, Any]:
     """The fields of a certificate that follow from these."""
-    decoded, c = decode(message, charges), bounds.complexity(len(message), delta)
-    header = decoded.header
+    message = decode(bits, charges)
+    stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": charges}
     return {
-        "bound": bounds.catoni(errors, n, c),
-        "other_bounds": {"binomial": bounds.binomial(errors, n, c), "hoeffding": bounds.hoeffding(errors, n, c)},
+        **LOSSES[loss]().figures(errors, n, bounds.complexity(len(bits), delta)),
+        **message.fields(),
         "delta": delta,
-        "n": n,
-        "train_errors": errors,
-        "train_error": errors / n,
-        "kl_nats": bounds.kl_nats(len(message)),
-        "message": MessageInfo(
-            bits=len(message),
-            base64=bits.to_base64(message),
-            sha256=bits.checksum(message),
-            charges=charges,
-            breakdown=decoded.breakdown,
-            estimated_bits=decoded.quantized.estimated_bits,
-        ),
-        "dim": header.dim,
-        "levels": decoded.quantized.levels,
-        "projector": header.projector if header.dim else None,
-        "model_options": header.options,
-        "seed": header.seed,
-        # The name of a declared model comes from its prior.
-        **({} if header.model == "declared" else {"model": header.model}),
+        "kl_nats": bounds.kl_nats(len(bits)),
+        "message": MessageInfo.model_validate(stored | message.lengths()),
     }
 
 
@@ -48,8 +34,8 @@ def problems(claim: Certificate) -> list[str]:
     if claim.n > MAX_ROWS:
         return [f"The field n is over the limit of {MAX_ROWS:,} examples."]
     try:
-        message, errors = claim.message.unpacked(), min(claim.train_errors, claim.n)
-        due = consequences(message, claim.message.charges, errors, claim.n, claim.delta)
+        bits, errors = claim.message.unpacked(), min(claim.train_errors, claim.n)
+        due = consequences(bits, claim.message.charges, claim.loss, errors, claim.n, claim.delta)
     except InputError as error:
         return [f"The message gives no classifier. {error}"]
     due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
@@ -60,8 +46,12 @@ def problems(claim: Certificate) -> list[str]:
         if value < due_bounds[name] - TOLERANCE
     ]
     found += differences(claim, due | {"format_version": claim.dataset.format_version})
-    if claim.class_bounds and not class_bounds.add_up(claim, len(message)):
-        found.append("The bounds on each class do not follow from the errors in each class.")
+    if len(claim.assumption_codes or ()) != len(claim.assumptions) * claim.dataset.format.spells_out:
+        found.append("The field assumptions does not have a sentence for each code.")
+    if claim.class_bounds:
+        from pacbound.format.losses.class_bounds import add_up
+
+        found += [] if add_up(claim) else ["The bounds on each class do not follow from the errors in each class."]
     return found
 
 
@@ -73,10 +63,14 @@ def differences(claim: Certificate, due: dict[str, Any]) -> list[str]:
     ]
 
 
-def opened(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
-    """As `located`, for whoever is about to show or use a certificate without verifying it."""
-    claim, folder = located(certificate)
-    if found := problems(claim):
-        name = "This certificate" if folder is None else certificate
-        raise InputError(f"{name} was edited or damaged, and guarantees nothing. {' '.join(found)}")
-    return claim, folder
+def located(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
+    """A certificate, and if it came from a file, the folder in which its prior's weights lie."""
+    if isinstance(certificate, Certificate):
+        return certificate, None
+    claim = Certificate.read(certificate)
+    due = sentences(claim.assumption_codes or {})
+    # Only the codes are checked, so the file's own words for them are never shown.
+    if due != claim.assumptions and len(due) == len(claim.assumptions):
+        log.warning(f"{certificate} words its assumptions in another way. What they mean is: {' '.join(due)}")
+        claim = claim.model_copy(update={"assumptions": due})
+    return claim, as_path(certificate).parent

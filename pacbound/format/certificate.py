@@ -1,23 +1,17 @@
 """The report, which is also the certificate. docs/report.md describes it field by field."""
 
 import math
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from pacbound.files import StrPath, as_path
-from pacbound.format.messages import bits, message
+from pacbound.format.assumptions import Assumptions
+from pacbound.format.limits import MAX_CLASSES, MAX_EXAMPLE_VALUES, MAX_MESSAGE_BITS
+from pacbound.format.messages import Message, bits, decode
 from pacbound.format.support.records import Count, Document, Fraction, Record
+from pacbound.format.versions import FORMATS, Format
 
-# Formats differ in how data is read and prepared. New certificates have the latest.
-Format = Literal[1, 2]
-FORMAT: Format = 2
-MAX_MESSAGE_BITS = 1 << 24
-MAX_EXAMPLE_VALUES = 1 << 24
-MAX_ROWS = 50_000_000
-MAX_CLASSES = 100_000
-
+Positive = Annotated[Count, Field(ge=1)]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent"]
 ProbeOutputs = tuple[tuple[float, ...] | None, ...]
@@ -31,10 +25,7 @@ def _not_huge(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 class MessageInfo(Record):
     bits: Annotated[Count, Field(ge=2, le=MAX_MESSAGE_BITS)]
-    base64: str = Field(
-        max_length=MAX_MESSAGE_BITS // 5,
-        description="The bits, most significant first, padded with zeros to whole bytes.",
-    )
+    base64: str = Field(max_length=MAX_MESSAGE_BITS // 5, description="The bits, padded with zeros to whole bytes.")
     sha256: Sha256 = Field(description="Of the bits as a string of 0 and 1. It guards against accidents.")
     charges: Annotated[Count, Field(le=16)] = Field(description="How many facts about the data the header pays for.")
     breakdown: dict[str, Count] = Field(description="Bits of the header, the codebook and the symbols.")
@@ -46,8 +37,8 @@ class MessageInfo(Record):
             raise bits.MessageError("The message does not match its checksum, so it is not the one that was certified.")
         return unpacked
 
-    def decoded(self) -> message.Decoded:
-        return message.decode(self.unpacked(), self.charges)
+    def decoded(self) -> Message:
+        return decode(self.unpacked(), self.charges)
 
 
 class DatasetInfo(Record):
@@ -55,24 +46,26 @@ class DatasetInfo(Record):
 
     name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
     sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
-    format_version: Format = Field(default=1, description="The format whose rules read and prepare the data.")
+    format_version: Literal[1, 2] = Field(default=1, description="The format whose rules read and prepare the data.")
     kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
-    input_shape: Annotated[
-        tuple[Annotated[Count, Field(ge=1)], ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)
-    ]
+    input_shape: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)]
     input_dtype: Literal["uint8", "float32", "int64"]
     classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
     repeats: Count = Field(default=0, description="Certified examples that are copies of an earlier one.")
     majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
-    options: dict[str, JsonValue] = Field(default={}, description="The data options that were not at their defaults.")
-    preparation: dict[str, JsonValue] | None = Field(
-        default=None, description="The schema fitted on a split left out of n."
-    )
+    options: dict[str, JsonValue] = Field(default={}, description="The data options. Format 1 lists only those in use.")
+    preparation: dict[str, JsonValue] | None = Field(default=None, description="Fitted on a split left out of n.")
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.format_version]
 
 
 class PriorInfo(Record):
     """Whatever the classifier depends on beside the message and the dataset's schema."""
 
+    kind: str | None = Field(default=None, description="Format 1 does not store it.")
+    projector: str | None = Field(default=None, description="The name of a user's own projector.")
     model_sha256: Sha256 | None = Field(default=None, description="Of the shapes of a user's model's weights.")
     weights_sha256: Sha256 | None = Field(default=None, description="Of the pretrained or prior-split weights.")
     pretrained_on: str | None = None
@@ -95,10 +88,11 @@ class Certificate(Document):
 
     called = "certificate"
 
-    format_version: Format
+    format_version: Literal[1, 2]
+    loss: str = "zero-one"
     bound: Fraction
     delta: Annotated[float, Field(gt=0, lt=1)]
-    n: Annotated[Count, Field(ge=1)]
+    n: Positive
     train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
     train_error: Fraction
     test_error: Fraction | None = Field(description="For information only; it never selects a message.")
@@ -113,21 +107,11 @@ class Certificate(Document):
     dataset: DatasetInfo
     setting: Setting
     prior: PriorInfo | None = None
-    probe_outputs: ProbeOutputs | None = Field(
-        default=None, description="For a declared model: the classifier's first outputs on made-up inputs."
-    )
+    probe_outputs: ProbeOutputs | None = Field(default=None, description="Outputs on made-up inputs.")
     assumptions: tuple[str, ...]
+    assumption_codes: Assumptions | None = Field(default=None, description="Since format 2, these are what is checked.")
     other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
     class_bounds: ClassBounds | None = None
-    training: dict[str, JsonValue] = Field(
-        default={}, description="How the message was found. The bound does not use it."
-    )
+    training: dict[str, JsonValue] = Field(default={}, description="How the message was found.")
     environment: dict[str, str]
     seconds: float
-
-
-def located(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
-    """A certificate, and if it came from a file, the folder in which its prior's weights lie."""
-    if isinstance(certificate, Certificate):
-        return certificate, None
-    return Certificate.read(certificate), as_path(certificate).parent

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.format.support import progress, storage
+from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
 
 # A margin under this fraction of the scores' scale could flip on other hardware.
@@ -19,7 +18,7 @@ NEAR_TIE = 1e-4
 # A logit that is negative and this many times the size of the largest is a mask.
 _MASKED = 1000
 
-_cautious: ContextVar[bool] = ContextVar("cautious", default=False)
+Function = Callable[[Tensor], Tensor]
 
 
 def choose_device(wanted: str | torch.device) -> torch.device:
@@ -30,9 +29,7 @@ def choose_device(wanted: str | torch.device) -> torch.device:
     if name != "cpu" and (kind != "cuda" or not (index.isdecimal() or name == "cuda")):
         raise InputError(f"--device cannot be {name!r}: it should be auto, cpu, cuda or cuda:N.")
     if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"--device {name} is not there: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu."
-        )
+        raise InputError(f"There is no --device {name}: torch sees {torch.cuda.device_count()} GPUs. Use --device cpu.")
     return torch.device(name)
 
 
@@ -45,20 +42,6 @@ def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tens
     pixels = batch.dtype == torch.uint8
     batch = batch.to(device, non_blocking=batch.is_cpu, copy=not pixels)
     return batch / 255 if pixels else batch
-
-
-def has_room(device: torch.device, size: int) -> bool:
-    """Whether this many bytes of data would leave most of a device's free memory to the work on them."""
-    if device.type != "cuda":
-        return device.type != "cpu"
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return size < (torch.cuda.mem_get_info(device)[0] + unused) // 2
-
-
-def resident(x: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """Data on the device if there is room for it. Otherwise it is left where it is, and not copied."""
-    data = torch.as_tensor(x)
-    return data.to(device) if data.is_cpu and has_room(device, data.nbytes) else data
 
 
 @contextmanager
@@ -77,61 +60,19 @@ def exact() -> Iterator[None]:
             kernel.fp32_precision = precision
 
 
-@contextmanager
-def spoiling_near_ties(wanted: bool = True) -> Iterator[None]:
-    """Turns `spoil_near_ties` on."""
-    token = _cautious.set(wanted)
-    try:
-        yield
-    finally:
-        _cautious.reset(token)
-
-
-def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
-    """For a layer that makes hard choices, each won by `gap` among scores of size `scale` (examples first).
-
-    While errors are counted for a new certificate, an example with a near-tie becomes NaN, which is an error.
-    """
-    if not _cautious.get():
-        return output
-    unsafe = ~(gap > NEAR_TIE * scale).reshape(len(output), -1).all(dim=1)
-    return output.masked_fill(unsafe.view(-1, *[1] * (output.ndim - 1)), math.nan)
-
-
-def run_resident(
-    function: Callable[[Tensor], Tensor],
-    x: np.ndarray | Tensor,
-    device: torch.device,
-    stage: str,
-    rows: np.ndarray | None = None,
-) -> Tensor:
-    """The outputs for all of `x`, or for some rows. They stay on the device if there is room for them.
-
-    The batches are small enough to stay in a CPU's cache. A function that enlarges its input names its `largest_batch`.
-    """
+def outputs(function: Function, x: Any, device: torch.device, stage: str, rows: Any = None) -> Iterator[Tensor]:
+    """For `x`, or some rows of it, in batches that stay in a CPU's cache or are within its `largest_batch`."""
     most = getattr(function, "largest_batch", None) or 1024
     size = max(8, min(most, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
-    count = len(x if rows is None else rows)
-    outputs = torch.empty(0)
-    with exact():
-        for start in progress.track(range(0, count, size), stage):
-            part = slice(start, start + size)
+    for start in progress.track(range(0, len(x if rows is None else rows), size), stage):
+        part = slice(start, start + size)
+        with exact():
             output = function(as_input(x[part if rows is None else rows[part]], device))
-            if start == 0:
-                outputs = _allocate((count, *output.shape[1:]), output, device)
-            outputs[part].copy_(output)
-    return outputs
+        yield output
 
 
-def _allocate(shape: tuple[int, ...], like: Tensor, device: torch.device) -> Tensor:
-    request = shape, torch.empty(0, dtype=like.dtype).numpy().dtype, "The model's output"
-    if has_room(device, storage.check_size(*request)):
-        return like.new_empty(shape)
-    return torch.from_numpy(storage.allocate(*request))
-
-
-def run(function: Callable[[Tensor], Tensor], x: np.ndarray | Tensor, device: torch.device, stage: str) -> np.ndarray:
-    return run_resident(function, x, device, stage).numpy(force=True)
+def run(function: Function, x: np.ndarray | Tensor, device: torch.device, stage: str) -> np.ndarray:
+    return torch.cat(list(outputs(function, x, device, stage))).numpy(force=True)
 
 
 def unmasked(logits: Tensor) -> Tensor:
@@ -149,9 +90,7 @@ class Predictions:
         return (self.classes != labels) | (labels < 0)
 
 
-def predict(
-    classifier: Callable[[Tensor], Tensor], x: np.ndarray | Tensor, device: torch.device, *, cautious: bool = False
-) -> Predictions:
+def predict(classifier: Function, x: np.ndarray | Tensor, device: torch.device) -> Predictions:
     def summarise(batch: Tensor) -> Tensor:
         logits = classifier(batch)
         if logits.dtype not in (torch.float32, torch.float64) or logits.ndim != 2 or len(logits) != len(batch):
@@ -160,8 +99,8 @@ def predict(
         classes = logits.argmax(dim=1).where(scale.isfinite(), -1)
         return torch.stack([classes.float(), (top.values[:, 0] - top.values[:, 1]).float(), scale.float()], dim=1)
 
-    with spoiling_near_ties(cautious):
-        classes, margins, scales = run(summarise, x, device, "Classifying").T
+    summarise.largest_batch = getattr(classifier, "largest_batch", None)  # type: ignore[attr-defined]
+    classes, margins, scales = run(summarise, x, device, "Classifying").T
     # An example's logits can be small by cancellation, with rounding errors as large as any other's.
     typical = np.nan_to_num(scales, posinf=0).mean(dtype=np.float64)
     return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

@@ -1,4 +1,4 @@
-"""A user's model from scratch may use its input, its seeded weights and a few single numbers, and nothing else.
+"""A user's model from scratch, or projector, may use only its input, seeded weights and a few single numbers.
 
 One forward pass is watched. That covers every input, because the pass may not look at a value that came from the
 input except through torch, and so cannot take another way for other values.
@@ -11,6 +11,7 @@ import numbers
 import sys
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from types import EllipsisType, FunctionType
 from typing import Any
@@ -24,11 +25,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.models.initial import seeded_tensors
 from pacbound.format.priors import user
 from pacbound.format.priors.batch_statistics import refuse_batch_dependence
-from pacbound.format.support.errors import InputError
-from pacbound.guards.tracing import as_tensor, holds_numbers
+from pacbound.format.priors.seeding import seeded_tensors
+from pacbound.format.projectors.base import Projector
+from pacbound.format.projectors.declared import Draws, make_projector
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.guards.tracing import as_tensor, holds_numbers, refuse_sigmoid
 
 # Distinct fractions, such as scales and epsilons; the entries of one list, such as a shape; and the changes of stride
 # among the single positions that are picked along one axis.
@@ -41,6 +45,7 @@ _READS = {"tolist", "item", "__bool__", "__float__", "__int__", "__index__", "__
 _READS |= {"equal", "allclose", "is_nonzero", "__contains__", "nonzero", "argwhere", "__reduce_ex__"}
 _SHARES = {"numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "storage", "apply_", "map_"}
 _CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")
+_WHY = "Values that the seed cannot regenerate could have come from the data."
 _WAYS_OUT = (
     "Make them a parameter, compute them from a formula in forward(), or keep all of the model's weights and say "
     "where they came from with --pretrained-on."
@@ -49,26 +54,41 @@ _WAYS_OUT = (
 
 def check_blank_model(network: nn.Module, data: DatasetInfo) -> None:
     """`network` has just been wiped. This refuses it if anything could have survived that."""
-    with user.users_code("Running the model"):
+    with users_code("Running the model"):
         refuse_batch_dependence(user.Logits(network), user.probe(data))
-        _refuse_kept_data(network, user.probe(data))
+        refuse_sigmoid(network, data)
+        # Wiping resets the running statistics too.
+        norms = [layer for layer in network.modules() if isinstance(layer, _NormBase)]
+        x, statistics = user.probe(data), [each for layer in norms for each in layer.buffers(False)]
+        audit = _Audit(x, [*seeded_tensors(network), *statistics])
+        if problem := audit.watch(lambda: network(x)):
+            named = next(
+                (name for name, held in network.named_buffers() if any(held is t for t in audit.foreign)), None
+            )
+            raise InputError(f"The model {problem}{f' ({named})' if named else ''}. {_WHY} {_WAYS_OUT}")
 
 
-def _refuse_kept_data(network: nn.Module, x: Tensor) -> None:
-    # Wiping resets the running statistics too.
-    statistics = [each for layer in network.modules() if isinstance(layer, _NormBase) for each in layer.buffers(False)]
-    audit = _Audit(x, [*seeded_tensors(network), *statistics])
-    with torch.no_grad(), _Unseen(audit), audit:
-        output = network(x)
-    for tensor in tree_leaves(output):
-        if isinstance(tensor, Tensor):
-            audit.admit(tensor)
-    if problem := next(iter(audit.problems), None) or audit.excess():
-        named = next((name for name, held in network.named_buffers() if any(held is t for t in audit.foreign)), None)
-        raise InputError(
-            f"The model {problem}{f' ({named})' if named else ''}. Values that the seed cannot regenerate could have "
-            f"come from the data. {_WAYS_OUT}"
-        )
+def check_projector(builder: Any, built: Projector, seed: int) -> None:
+    """A user's projector is made again and run under the same watch, with the seed's draws as its only weights."""
+    z = torch.from_numpy(Stream(0, "probe").normal(built.dim)).float()
+    audit, builder, outputs = _Audit(z, []), user.resolve(builder), []
+
+    class Watched(Draws):
+        def _tensor(self, values: np.ndarray) -> Tensor:
+            drawn = super()._tensor(values)
+            audit.known[id(drawn)] = drawn, False, True
+            return drawn
+
+    def run() -> Tensor:
+        outputs.append(make_projector(builder, built.size, built.dim, Watched(Stream(seed, "projector")))(z))
+        return outputs[0]
+
+    with torch.no_grad():
+        expected = built(z.clone())
+    if problem := audit.watch(run):
+        raise InputError(f"The projector {problem}. {_WHY} Take them from its third argument, or from a formula.")
+    if not torch.equal(outputs[0].float(), expected):
+        raise InputError("The projector differs each time that it is made. Draw only from its third argument.")
 
 
 class _Audit(TorchFunctionMode):
@@ -84,6 +104,15 @@ class _Audit(TorchFunctionMode):
         self._picks: dict[tuple[Any, ...], dict[int, None]] = defaultdict(dict)
         self._parts: dict[int, tuple[tuple[str, int], int]] = {}
         self._recipe: list[str] = []
+
+    def watch(self, work: Callable[[], Any]) -> str | None:
+        """The first thing that `work` does which it may not."""
+        with torch.no_grad(), _Unseen(self), self:
+            output = work()
+        for tensor in tree_leaves(output):
+            if isinstance(tensor, Tensor):
+                self.admit(tensor)
+        return next(iter(self.problems), None) or self.excess()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, operands = func.__self__.__name__ if func.__name__ == "__get__" else func.__name__, (args, kwargs or {})

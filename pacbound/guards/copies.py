@@ -54,7 +54,7 @@ def _viewed(task: Task, view: View, rows: np.ndarray) -> torch.Tensor:
     cpu, n, ordered = torch.device("cpu"), len(task.train), np.sort(rows)
     parts = [(task.train, ordered[ordered < n]), (task.prior, ordered[ordered >= n] - n)]
     x = torch.cat(
-        [evaluation.run_resident(view, part.x, cpu, "", wanted) for part, wanted in parts if part and len(wanted)]
+        [each for part, wanted in parts if part for each in evaluation.outputs(view, part.x, cpu, "", wanted)]
     )
     return x[torch.from_numpy(np.searchsorted(ordered, rows))].nan_to_num().clamp(-1e15, 1e15)
 

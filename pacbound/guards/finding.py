@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pacbound.format import bounds
+from pacbound.format.data.task import Task
 
 # A rise matters if it multiplies the bound's odds by this much, and is not tiny.
 _ODDS, _POINTS = 1.3, 0.015
@@ -57,3 +59,9 @@ def matters(bound: float, other: float, leeway: float = 1) -> bool:
 def agreement(same: np.ndarray, chance: np.ndarray) -> float:
     """Cohen's kappa: 0 if related rows share a label no more often than by chance, and 1 if they always do."""
     return float(np.clip((same - chance).sum() / max((1 - chance).sum(), 1e-9), 0, 1))
+
+
+def numeric_columns(task: Task) -> list[str]:
+    """For a table, the names of the first features."""
+    preparation: Any = task.info.preparation or {}
+    return [number["column"] for number in preparation.get("numbers", ())]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pacbound.format.data.source import Form
 from pacbound.format.data.task import Task
 from pacbound.format.seeds import Stream
-from pacbound.guards.finding import Finding, agreement
+from pacbound.guards.finding import Finding, agreement, numeric_columns
 
 _OWNER = re.compile(
     r"(.* )?(([pscu]?id|uuid|mrn)|(patient|subject|subj|participant|person|user|customer|client|speaker|author"
@@ -50,12 +51,17 @@ def look_for_identifiers(task: Task) -> Iterator[Finding]:
 
 def _columns(task: Task, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, bool]]:
     """A name, the values in these rows, and whether their order means something."""
-    for name, values in task.text_columns().items():
+    for name, values in _text_columns(task).items():
         yield f"column '{name}'", values[rows], False
     if task.train.x.ndim == 2 and task.train.x.dtype == np.float32:
-        names = [f"column '{name}'" for name in task.numeric_columns]
+        names = [f"column '{name}'" for name in numeric_columns(task)]
         if task.info.kind != "table":
             names = [f"position {place} of x" for place in range(min(task.train.x.shape[1], 20 + _CELLS // len(rows)))]
         x = task.train.x[:, : len(names)][rows]
         for name, values in zip(names, x.T, strict=True):
             yield name, values, True
+
+
+def _text_columns(task: Task) -> dict[str, np.ndarray]:
+    read = getattr(task.source, "text_columns", None)
+    return read(Form.of(task.info), task.rows) if read else {}

@@ -2,19 +2,21 @@
 
 import re
 from pathlib import PurePath
-from typing import Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from pacbound.format import evaluation
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data.task import Task
-from pacbound.format.messages.message import Header
-from pacbound.format.models.classifier import Classifier, Features
+from pacbound.format.priors.base import Prior
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
-from pacbound.training.experiment import Experiment
+
+if TYPE_CHECKING:
+    from pacbound.training.features import Features
 
 WAY_OUT = (
     "To learn from a model that has seen this data, pass it as --teacher instead: "
@@ -64,23 +66,19 @@ def refuse_named_dataset(source: str, data: DatasetInfo) -> None:
         )
 
 
-def check_against_test_data(experiment: Experiment) -> Literal["passed", "not run"]:
-    """Weights that never saw either set have no reason to prefer the training set."""
-    task, prior = experiment.task, experiment.prior
-    if task.test is None or task.info.options.get("shuffle_labels"):
+def check_against_test_data(task: Task, prior: Prior, stem: torch.nn.Module | None, features: "Features") -> str:
+    """Weights that never saw either set have no reason to prefer the training set. A head is tried on any `stem`."""
+    if task.test is None or task.info.options.get("shuffle_labels") or not (stem or prior.complete):
         return "not run"
-    if prior.complete and prior.build:
-        whole = Classifier(None, prior.build(Header()).body)
-        _compare(*(experiment.features.predict(whole, part.x).wrong(part.y) for part in (task.train, task.test)))
-    stem = prior.build(Header(dim=1, options=prior.options | {"tune": 0, "kept": 0})).stem if prior.build else None
-    if prior.trainable and stem:
-        _compare(*_probe_errors(task, stem, experiment.features))
-    elif not prior.complete:
-        return "not run"
+    if prior.complete:
+        whole, device = prior.unchanged().to(features.device), features.device
+        _compare(*(evaluation.predict(whole, part.x, device).wrong(part.y) for part in (task.train, task.test)))
+    if stem:
+        _compare(*_probe_errors(task, stem, features))
     return "passed"
 
 
-def _probe_errors(task: Task, stem: torch.nn.Module, features: Features) -> tuple[np.ndarray, np.ndarray]:
+def _probe_errors(task: Task, stem: torch.nn.Module, features: "Features") -> tuple[np.ndarray, np.ndarray]:
     """Errors of a least-squares head on training examples that it was not fitted to, and on the test examples."""
     assert task.test
     x, test_x = (features.of(stem, part.x).numpy(force=True) for part in (task.train, task.test))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from pacbound.format.data.task import Task
-from pacbound.guards.finding import Finding, as_streaks
+from pacbound.guards.finding import Finding, as_streaks, numeric_columns
 
 _TIME = re.compile(r"(?i)time|date|day|week|month|year|hour|minute|second|step|frame|elapsed|epoch|^ts?$")
 _SIGNIFICANCE = 1e-4
@@ -22,7 +22,7 @@ def order_tells_time(task: Task) -> bool:
     if x.ndim != 2 or x.dtype != np.float32:
         return True
     every = max(1, len(x) // 2000)
-    steps, names = np.diff(x[::every], axis=0), task.numeric_columns
+    steps, names = np.diff(x[::every], axis=0), numeric_columns(task)
     # A few long runs of one label may each have been sorted by itself.
     if np.count_nonzero(changes := np.diff(y[::every])) < min(len(changes) // 2, 4 * len(task.info.classes)):
         steps = steps[changes == 0]

@@ -1,7 +1,9 @@
 """What a user's network does in a forward pass. No certificate holds any of this, so it may change freely."""
 
 import hashlib
+import inspect
 import numbers
+from contextlib import suppress
 from types import EllipsisType
 from typing import Any
 
@@ -10,6 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_flatten, tree_leaves
+
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.names import display_name
+from pacbound.format.priors import user
+from pacbound.format.projectors.declared import Draws, make_projector
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError, users_code
 
 _SHOWN = numbers.Number | np.generic | str | slice | EllipsisType | torch.dtype | None
 
@@ -64,4 +73,29 @@ def fingerprint(network: nn.Module, x: Tensor) -> str:
     digest = hashlib.sha256(repr((parameters, seen.steps)).encode())
     for tensor in seen.foreign:
         digest.update(tensor.detach().float().numpy(force=True).tobytes())
+    return digest.hexdigest()
+
+
+def refuse_sigmoid(network: nn.Module, data: DatasetInfo) -> None:
+    """A single output is taken for a logit, whose sign is the class."""
+    reshaping = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "__getitem__", "size", "shape", "return")
+    x = user.probe(data)
+    operations = [name for name, _ in trace(network, x).steps if name not in reshaping]
+    with torch.no_grad():
+        if operations[-1:] in (["sigmoid"], ["sigmoid_"]) and user.first_tensor(network(x)).numel() == len(x):
+            raise InputError(
+                "The model ends in a sigmoid, which is always above 0. Return the logit that goes into it."
+            )
+
+
+def projector_fingerprint(given: Any) -> str:
+    """Of a user's projector at a few sizes, and of its source, which says what it does at any other."""
+    with users_code(f"Loading {display_name(given)}"):
+        builder, digest = user.resolve(given), hashlib.sha256()
+    with suppress(OSError, TypeError):
+        digest.update(inspect.getsource(getattr(builder, "func", builder)).encode())
+    for size, dim in ((60, 6), (5000, 50), (70_000, 120)):
+        with suppress(Exception), torch.no_grad():
+            projector = make_projector(builder, size, dim, Draws(Stream(0, "fingerprint")))
+            digest.update(fingerprint(projector, torch.ones(dim)).encode())
     return digest.hexdigest()

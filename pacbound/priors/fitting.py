@@ -10,7 +10,6 @@ from torch.nn import functional
 
 from pacbound.format import evaluation
 from pacbound.format.data.task import UNKNOWN, Examples
-from pacbound.format.layers.bottleneck import Traffic
 from pacbound.format.priors.weights import weights_of, weights_sha256
 from pacbound.guards import tracing
 from pacbound.training.runtime import distributed
@@ -18,6 +17,7 @@ from pacbound.training.runtime.acceleration import Shortcuts
 from pacbound.training.runtime.batches import Batches
 from pacbound.training.runtime.checkpoints import Checkpoints, digest
 from pacbound.training.runtime.descent import Goal, Schedule, descend
+from pacbound.training.traffic import Traffic
 
 _LR, _WEIGHT_DECAY, _BATCH_SIZE = 6e-3, 0.1, 128
 _FEWEST_STEPS = 50

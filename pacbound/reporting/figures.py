@@ -1,14 +1,15 @@
 """The figures of a certificate and of a sweep. None is drawn where it would have nothing to show."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy.special import rel_entr
 
 from pacbound.format import bounds
 from pacbound.format.certificate import Certificate
-from pacbound.format.messages import message
+from pacbound.format.messages.codebooks import Grid
+from pacbound.format.messages.in_subspace import InSubspace
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
 from pacbound.reporting.summary import Point, grouped, lowest
@@ -170,7 +171,7 @@ def where_the_bits_went(certificate: Certificate) -> Drawing:
 def codebook(certificate: Certificate) -> Drawing | None:
     if not certificate.dim:
         return None
-    quantized = certificate.message.decoded().quantized
+    quantized = cast(InSubspace, certificate.message.decoded()).quantized
     values = quantized.codebook.values.astype(float)
     counts = np.bincount(quantized.symbols, minlength=len(values))
 
@@ -180,7 +181,7 @@ def codebook(certificate: Certificate) -> Drawing | None:
         axes.set(xlabel="value", ylabel="coordinates", ylim=(0, 1.1 * counts.max()))
         axes.grid(axis="y")
 
-    kind = "a uniform grid" if isinstance(quantized.codebook, message.Grid) else "a table"
+    kind = "a uniform grid" if isinstance(quantized.codebook, Grid) else "a table"
     caption = f"How often each of the {len(values)} values of {kind} is used. Common values cost fewer bits."
     return draw("codebook", "The codebook", caption, paint, height=2.3)
 

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from pacbound import files
 from pacbound.analysis.records import Analysis, Compression
-from pacbound.format import arithmetic
 from pacbound.format.certificate import Certificate
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import StrPath, as_path
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
 from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, TextTable, Tiles
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
+from pacbound.stored import opened
 
 
-def report(path: files.StrPath) -> Path:
+def report(path: StrPath) -> Path:
     """Draw the page of a sweep's folder, a certificate or an analysis, with its figures as PDF, and return where it is.
 
     A certificate's page goes beside it, under a name that overwrites nothing but an earlier such page.
     """
-    path = files.as_path(path)
+    path = as_path(path)
     if path.is_dir():
         return _sweep_page(path)
     if _reads(Analysis.read, path):
@@ -42,7 +43,7 @@ def _reads(read: Callable[[Path], object], path: Path) -> bool:
 
 
 def _certificate_page(path: Path) -> Path:
-    certificate = arithmetic.opened(path)[0]
+    certificate = opened(path)[0]
     sections = [
         Section("", _headline(certificate)),
         *_details(certificate, path.name, [figures.trade_off(certificate)]),
@@ -60,14 +61,14 @@ def _sweep_page(folder: Path) -> Path:
     if not sweep.done:
         raise InputError(f"No point in {folder} has finished, so there is nothing to report. Run the sweep again.")
     for point in sweep.done:
-        if point != point.finished(arithmetic.opened(folder / point.path)[0], point.prior):
+        if point != point.finished(opened(folder / point.path)[0], point.prior):
             raise InputError(f"{SUMMARY} in {folder} does not agree with {point.path}. Run the sweep again to mend it.")
     # By a fixed rule and not by the bound: the least shuffled dataset, at its largest size.
     best = min(
         sweep.bests.values(),
         key=lambda p: (p.options.shuffle_labels, p.options.shuffle_pixels, -(p.options.train_size or 2**63)),
     )
-    certificate = arithmetic.opened(folder / best.path)[0]
+    certificate = opened(folder / best.path)[0]
     peers = grouped(sweep.done, "dataset")[best.options.dataset]
     which = f" on {grids.describe(best.options, DATASET_AXES)}" if sweep.mixed else ""
     picked = (
@@ -146,6 +147,8 @@ def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
     own = {"--dataset": data.name} if data.kind != "builtin" else {}
     if ":" in certificate.model:
         own["--model"] = certificate.model
+    if prior and prior.projector:
+        own["--projector"] = prior.projector
     if prior and prior.pretrained_on is not None and "classifier" not in prior.options:
         own["--prior-weights"] = "WEIGHTS"
     command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
@@ -153,7 +156,7 @@ def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
     advice += f", with your own paths after {' and '.join(own)}." if own else "."
     if data.kind == "builtin" and data.name != "digits":
         advice += " Add --data-dir if the dataset is not in its default place."
-    if data.kind == "arrays" or "--model" in own:
+    if data.kind == "arrays" or own.keys() & {"--model", "--projector"}:
         advice += " Data or a model that exists only in Python goes to pacbound.verify instead."
     return [advice, Code(shlex.join(command))]
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.format.certificate import Certificate
-from pacbound.format.messages.message import MODELS, TUNES
+from pacbound.format.models import MODELS, TUNES
 from pacbound.settings import flag
 
 
@@ -39,7 +39,7 @@ def remarks(certificate: Certificate) -> list[str]:
         found.append("The message says: the prior, unchanged. This is in effect a hold-out bound for the prior.")
     if data.options.get("independent"):
         found.append("That the rows are independent is the author's statement (--independent). It was not checked.")
-    if options := {name: value for name, value in data.options.items() if name != "independent"}:
+    if options := {name: value for name, value in data.options.items() if value and name != "independent"}:
         chosen = (flag(name) if value is True else f"{flag(name)} {value}" for name, value in options.items())
         found.append(f"The examples were chosen and labelled with {' '.join(chosen)}.")
     if data.repeats:
@@ -83,7 +83,7 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
 
 def _model_options(certificate: Certificate) -> Iterator[str]:
     options = dict(certificate.model_options)
-    tune, kept, resolution = (options.pop(name, 0) for name in MODELS["declared"])
+    tune, kept, resolution = (options.pop(name, 0) for name in MODELS.kinds["declared"].options)
     if certificate.setting != "scratch" and "tune" in certificate.model_options and certificate.projector != "identity":
         yield f"tune {dict(enumerate(TUNES)).get(tune, tune)}" + " from its own last layer" * bool(kept)
     if resolution:

@@ -5,7 +5,8 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-from pacbound.format.support.errors import InputError, require
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.libraries import require
 from pacbound.format.support.progress import log
 from pacbound.settings import Settings
 from pacbound.sweeps.folder import SLURM

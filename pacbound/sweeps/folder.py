@@ -9,24 +9,18 @@ from pathlib import Path
 import filelock
 
 from pacbound import files
-from pacbound.format import arithmetic
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import Task
-from pacbound.format.messages import bits
 from pacbound.format.priors.weights import stored_name
 from pacbound.format.support.errors import InputError, PacboundError
 from pacbound.reporting.summary import FIGURES, PAGE, POINTS, SPREADSHEET, SUMMARY, Coordinates, Point, Sweep
+from pacbound.stored import opened
 from pacbound.sweeps.ledger import LEDGER, Ledger
 from pacbound.sweeps.setup import SETUP, Setup
 
 CHECKPOINTS, SLURM = "checkpoints", "slurm"
 _OURS = (SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS, LEDGER, CHECKPOINTS, SLURM, "best.json", "best-*.json")
 _SMALL_GRID = 100
-
-
-def prior_index(certificate: Certificate) -> int:
-    """The index that the message has paid for, which is the first thing in it."""
-    return bits.Reader(certificate.message.unpacked()).natural()
 
 
 class Folder:
@@ -52,7 +46,7 @@ class Folder:
 
     def admit(self, form: str, task: Task) -> None:
         self.setup = self.setup.having(form, task, self.path)
-        self.setup.save(self.path / SETUP)
+        files.write_text(self.path / SETUP, self.setup.to_json())
 
     def forget_unfinished(self, places: Collection[Coordinates]) -> None:
         """These are about to be planned again, perhaps with a model that has been corrected."""
@@ -81,8 +75,8 @@ class Folder:
 
     def _as_found(self, point: Point) -> Point:
         try:
-            certificate = arithmetic.opened(self.path / point.path)[0]
-            return point.finished(certificate, prior_index(certificate))
+            certificate = opened(self.path / point.path)[0]
+            return point.finished(certificate, certificate.message.decoded().opening.prior_index)
         except PacboundError:
             return Point(name=point.name, options=point.options) if point.status == "done" else point
 
@@ -102,7 +96,7 @@ class Folder:
 
 
 @contextmanager
-def opened(path: Path, wanted: Setup) -> Iterator[Folder]:
+def held(path: Path, wanted: Setup) -> Iterator[Folder]:
     with ExitStack() as stack:
         try:
             path.mkdir(parents=True, exist_ok=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from pacbound import preparation
-from pacbound.format.hub.loading import is_hub
-from pacbound.format.messages.message import MODELS
-from pacbound.format.priors import priors, user
+from pacbound.conflicts import check_settings
+from pacbound.format.models import MODELS
+from pacbound.format.names import display_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
+from pacbound.priors.options import PriorOptions
 from pacbound.reporting.summary import Coordinates
 from pacbound.settings import Settings, flag
 
@@ -45,9 +45,10 @@ def expand(options: dict[str, Any]) -> list[Settings]:
     for values in itertools.product(*lists.values()):
         asked = base.but(**{name: value for name, value in zip(lists, values, strict=True) if value is not None})
         for point in _fitted(asked, only_lattice):
-            preparation.check_settings(point)
-            model = point.model if isinstance(point.model, str) else id(point.model)
-            points.setdefault((model, coordinates(point)), point)
+            check_settings(point)
+            code = (each if isinstance(each, str) else id(each) for each in (point.model, point.projector))
+            if points.setdefault((*code, coordinates(point)), point).quantizer != point.quantizer:
+                raise InputError(f"Two quantizers are both called {coordinates(point).quantizer}. Rename one.")
     for name, needed in _NEEDS.items():
         if any(lists.get(name, ())) and not any(getattr(point, name) for point in points.values()):
             raise InputError(f"{flag(name)} applies to no point of this grid. It needs {needed}.")
@@ -55,8 +56,11 @@ def expand(options: dict[str, Any]) -> list[Settings]:
 
 
 def coordinates(settings: Settings) -> Coordinates:
-    model = None if settings.model is None else user.display_name(settings.model)
-    return Coordinates.model_validate({name: getattr(settings, name) for name in AXES} | {"model": model})
+    values = {name: getattr(settings, name) for name in AXES}
+    named = {
+        name: display_name(values[name]) for name in ("model", "projector", "quantizer") if values[name] is not None
+    }
+    return Coordinates.model_validate(values | named)
 
 
 def _values(name: str, value: Any) -> list[Any]:
@@ -82,7 +86,7 @@ def _bottlenecks(value: Any) -> list[Any]:
 
 
 def _fitted(asked: Settings, only_lattice: bool) -> list[Settings]:
-    has_prior = preparation.is_transfer(asked) or asked.prior_fraction is not None
+    has_prior = asked.only(PriorOptions).is_transfer or asked.prior_fraction is not None
     point = asked.but(
         tune=asked.tune if has_prior and not asked.bottleneck else None,
         resolution=asked.resolution if is_hub(asked.model) and asked.tune != "none" else None,
@@ -105,7 +109,7 @@ def _with_own_options(points: list[Settings]) -> list[Settings]:
     """Among several models, --model-options goes to those that have options."""
 
     def has_options(point: Settings) -> bool:
-        return point.model is None or (priors.is_built_in(point.model) and bool(MODELS[point.model]))
+        return point.model is None or (is_built_in(point.model) and bool(MODELS.kinds[point.model].options))
 
     if not any(map(has_options, points)):
         return points

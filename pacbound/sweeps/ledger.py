@@ -12,40 +12,41 @@ from typing import Any
 
 import filelock
 
-from pacbound import files, preparation
-from pacbound.format.certificate import DatasetInfo
-from pacbound.format.hub.loading import is_hub
-from pacbound.format.models.network import Prior
-from pacbound.format.priors import priors, user
+from pacbound import files
+from pacbound.format.certificate import DatasetInfo, PriorInfo
+from pacbound.format.names import is_built_in
+from pacbound.format.priors import user
 from pacbound.format.priors.weights import read_weights, weights_of, weights_sha256
 from pacbound.format.support.errors import InputError
 from pacbound.guards import tracing
-from pacbound.settings import Settings
+from pacbound.priors.options import PriorOptions
 
 LEDGER = "priors.json"
 # How a prior is made, as JSON. It is known before any training.
 Recipe = dict[str, Any]
 
 
-def recipe(settings: Settings, data: DatasetInfo) -> Recipe:
-    model, transfer = settings.model, preparation.is_transfer(settings)
-    if is_hub(model):
-        return {"model": model, "classifier": settings.tune == "none"}
-    made: Recipe = {"model": model}
-    if not (model is None or priors.is_built_in(model)):
-        network = user.instantiate(model, data)
-        made = {"architecture": tracing.fingerprint(network, user.probe(data))}
-        if transfer and not settings.prior_weights:
-            made["weights"] = weights_sha256(weights_of(network))
-    elif not (transfer or settings.prior_fraction):
+def recipe(options: PriorOptions, data: DatasetInfo) -> Recipe:
+    own = options.own_projector
+    return _model_recipe(options, data) | ({} if own is None else {"projector": tracing.projector_fingerprint(own)})
+
+
+def _model_recipe(options: PriorOptions, data: DatasetInfo) -> Recipe:
+    if options.kind == "seeded":
         # The message names a built-in model and its seed, and pays for both.
         return {"model": "built-in"}
-    if settings.prior_weights:
-        made["weights"] = weights_sha256(read_weights(settings.prior_weights))
-    if settings.prior_fraction:
-        bottleneck = settings.bottleneck and list(settings.bottleneck)
-        made |= {"data": data.sha256, "fraction": settings.prior_fraction, "seed": settings.seed}
-        made |= {"bottleneck": bottleneck}
+    made: Recipe = {"model": options.model}
+    if options.kind == "hub":
+        return made | {"classifier": options.tune == "none"}
+    if not (options.model is None or is_built_in(options.model)):
+        network = user.instantiate(options.model, data)
+        made = {"architecture": tracing.fingerprint(network, user.probe(data))}
+    if options.kind == "weights":
+        file = options.prior_weights
+        made["weights"] = weights_sha256(read_weights(file) if file else weights_of(network))
+    if options.prior_fraction:
+        made |= {"data": data.sha256, "fraction": options.prior_fraction, "seed": options.seed}
+        made |= {"bottleneck": options.bottleneck and list(options.bottleneck)}
     return made
 
 
@@ -62,11 +63,11 @@ class Ledger:
                 entries.append({"recipe": recipe, "built": None})
             return [entry["recipe"] for entry in entries].index(recipe)
 
-    def index(self, recipe: Recipe, prior: Prior) -> int:
+    def index(self, recipe: Recipe, info: PriorInfo | None, architecture: str) -> int:
         """If a recipe gives other weights than before, as training on other hardware may, that is another prior."""
         kept = {"model_sha256", "weights_sha256", "options"}
-        built = prior.info.model_dump(mode="json", include=kept) if prior.info else {}
-        pinned = {"recipe": recipe, "built": built | {"architecture": prior.architecture}}
+        built = info.model_dump(mode="json", include=kept) if info else {}
+        pinned = {"recipe": recipe, "built": built | {"architecture": architecture}}
         with self._entries() as entries:
             if pinned not in entries:
                 if (reserved := {"recipe": recipe, "built": None}) in entries:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.hub.loading import is_hub
+from pacbound.format.names import is_hub
 from pacbound.format.support.errors import PacboundError
+from pacbound.priors.options import PriorOptions
 from pacbound.reporting.grids import QUANTIZER_AXES
 from pacbound.reporting.summary import Coordinates, Point
 from pacbound.settings import Settings
@@ -47,10 +48,10 @@ def _jobs(group: list[Settings], data: DatasetInfo, folder: Folder) -> tuple[lis
     known: dict[object, tuple[ledger.Recipe, int]] = {}
     for settings in group:
         at = grid.coordinates(settings)
-        which = (id(settings.model), at.seed, at.bottleneck, at.tune)
+        which = (id(settings.model), id(settings.projector), at.seed, at.bottleneck, at.tune)
         try:
             if which not in known:
-                recipe = ledger.recipe(settings, data)
+                recipe = ledger.recipe(settings.only(PriorOptions), data)
                 known[which] = recipe, folder.ledger.reserve(recipe)
         except PacboundError as error:
             failed.append(_failed(settings, error))
@@ -65,7 +66,7 @@ def _jobs(group: list[Settings], data: DatasetInfo, folder: Folder) -> tuple[lis
             point,
             changes={name: getattr(settings, name) for name in (*grid.AXES, "model_options")},
             data_sha256=data.sha256,
-            version=data.format_version,
+            rules=data.format,
             recipe=recipe,
             experiment=experiment,
             training=_digest(experiment, at.model_dump(exclude=set(QUANTIZER_AXES))),

@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pacbound import certified, files, pipeline, preparation
+from pacbound import certified, pipeline, preparation
 from pacbound.format import evaluation
-from pacbound.format.certificate import Format
 from pacbound.format.data.task import Task
-from pacbound.format.hub.loading import is_hub
-from pacbound.format.support.errors import InputError, PacboundError
+from pacbound.format.names import is_hub
+from pacbound.format.priors.stored import prior_info
+from pacbound.format.support.errors import InputError, PacboundError, is_full_disk
+from pacbound.format.versions import Format
+from pacbound.priors.options import PriorOptions
 from pacbound.reporting.summary import DATASET_AXES, Point
 from pacbound.settings import Settings
-from pacbound.sweeps.folder import CHECKPOINTS, prior_index
+from pacbound.sweeps.folder import CHECKPOINTS
 from pacbound.sweeps.ledger import Ledger, Recipe
 from pacbound.training.experiment import Experiment
 from pacbound.training.runtime import turns
@@ -34,7 +36,7 @@ class Job:
     # How this point's settings differ from the runner's. The data, which may be large, is not among them.
     changes: dict[str, Any]
     data_sha256: str
-    version: Format
+    rules: Format
     recipe: Recipe
     # Jobs with the same `experiment` share a prior and features, and with the same `training`, trained coordinates.
     experiment: str
@@ -45,14 +47,14 @@ class Job:
 
 def form_of(settings: Settings) -> str:
     """Points with the same form are given the same examples, prepared in the same way."""
-    reader = settings.model if is_hub(settings.model) else preparation.is_transfer(settings)
+    reader = settings.model if is_hub(settings.model) else settings.only(PriorOptions).is_transfer
     return " ".join(map(str, [*(getattr(settings, name) for name in (*DATASET_AXES, "prior_fraction")), reader]))
 
 
 def cause(error: BaseException) -> str:
     """Why a point failed. A full disk would fail every other too, so that ends the sweep."""
     for reason in (error, error.__cause__):
-        if files.is_full_disk(reason):
+        if is_full_disk(reason):
             raise InputError(
                 f"{str(error).rstrip('.')}. Finished points are kept: make room, and run the same command again."
             ) from error
@@ -77,10 +79,10 @@ class Runner:
         # An experiment, or why it could not be opened.
         self._experiments: dict[str, Experiment | str] = {}
 
-    def task(self, settings: Settings, version: Format) -> Task:
+    def task(self, settings: Settings, rules: Format) -> Task:
         if (form := form_of(settings)) not in self._tasks:
             self.release()
-            self._tasks[form] = preparation.open_task(settings, version)
+            self._tasks[form] = preparation.open_task(settings, rules)
         return self._tasks[form]
 
     def release(self) -> None:
@@ -111,10 +113,11 @@ class Runner:
                     experiment = self._experiment(job, settings)
                 if isinstance(experiment, str):
                     return experiment
-                certificate = pipeline.compute(experiment, settings)
-            if prior_index(certificate) != experiment.prior.prior_index:
+                certificate = pipeline.compute(experiment, settings.plan())
+            if certificate.message.decoded().opening.prior_index != experiment.prior_index:
                 raise AssertionError("The message does not pay for its prior's index.")
-            certified.save(certificate, experiment.prior.weights, self.folder / job.point.path)
+            weights = None if settings.prior_weights else experiment.prior.weights
+            certified.save(certificate, weights, self.folder / job.point.path)
         except Exception as error:
             return cause(error)
         return None
@@ -123,14 +126,12 @@ class Runner:
         if job.experiment not in self._experiments:
             self._experiments = {}
             try:
-                task = self.task(settings, job.version)
+                task = self.task(settings, job.rules)
                 if task.info.sha256 != job.data_sha256:
                     raise InputError("The data has changed since the sweep began. Restore it, or choose another --out.")
                 experiment = preparation.open_experiment(task, settings, Checkpoints(self.folder / CHECKPOINTS))
-                experiment.prior = replace(
-                    experiment.prior, prior_index=Ledger(self.folder).index(job.recipe, experiment.prior)
-                )
-                self._experiments[job.experiment] = experiment
+                index = Ledger(self.folder).index(job.recipe, prior_info(experiment.prior), experiment.architecture)
+                self._experiments[job.experiment] = replace(experiment, prior_index=index)
             except PacboundError as error:
                 self._experiments[job.experiment] = cause(error)
         return self._experiments[job.experiment]

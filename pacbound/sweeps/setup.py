@@ -6,15 +6,16 @@ from typing import Any, Self
 from pydantic import Field, JsonValue
 from torch import nn
 
-from pacbound.format.certificate import FORMAT, DatasetInfo, Format
+from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data import identity
 from pacbound.format.data.loading import reload_task
 from pacbound.format.data.task import Task
-from pacbound.format.hub.loading import is_hub, resize_for
-from pacbound.format.priors import user
+from pacbound.format.names import display_name, is_hub
+from pacbound.format.priors import PRIORS
 from pacbound.format.priors.weights import read_weights, weights_of, weights_sha256
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Document, Record
+from pacbound.format.versions import FORMATS, LATEST, Format
 from pacbound.settings import Settings, flag
 from pacbound.sweeps.grid import AXES
 
@@ -46,7 +47,7 @@ class Setup(Document):
     @property
     def format(self) -> Format:
         """A folder goes on in the format that it began in, so that all its points are about the same examples."""
-        return min((seen.info.format_version for seen in self.datasets.values()), default=FORMAT)
+        return FORMATS[min((seen.info.format_version for seen in self.datasets.values()), default=LATEST.version)]
 
     def refuse_other_settings(self, wanted: "Setup", folder: Path) -> None:
         def shown(value: object) -> object:
@@ -66,18 +67,23 @@ class Setup(Document):
     def refuse_other_source(self, form: str, settings: Settings, folder: Path) -> None:
         """Load the data again in the form that shows most of it, unless that is the `form` about to be compared."""
         # A form's name ends in its reader. Images that another hub model has resized cannot be read again without it.
-        model = settings.model if is_hub(settings.model) else None
-        ours = (" True", " False", f" {model}")
-        forms = [(name, seen) for name, seen in self.datasets.items() if self.format == 1 or name.endswith(ours)]
+        readers = {"False": "seeded", "True": "weights"} | ({settings.model: "hub"} if is_hub(settings.model) else {})
+        forms = [
+            (name, seen, kind)
+            for name, seen in self.datasets.items()
+            for reader, kind in readers.items()
+            if name.endswith(f" {reader}")
+        ]
         if not forms:
             return
-        name, seen = max(forms, key=lambda item: ("shuffle_labels" not in item[1].info.options, item[1].examples))
-        resize = resize_for(model, self.format) if name.endswith(ours[2]) else None
+        name, seen, kind = max(
+            forms, key=lambda item: (not item[1].info.options.get("shuffle_labels"), item[1].examples)
+        )
+        if name == form:
+            return
         try:
-            if (
-                name == form
-                or reload_task(seen.info, settings.dataset, settings.data_dir, resize).info.sha256 == seen.info.sha256
-            ):
+            request = PRIORS[kind].request(settings.model, self.format)
+            if reload_task(seen.info, request, settings.dataset, settings.data_dir).info.sha256 == seen.info.sha256:
                 return
         except InputError as error:
             raise _other_data(folder, seen) from error
@@ -85,7 +91,7 @@ class Setup(Document):
 
     def having(self, form: str, task: Task, folder: Path) -> Self:
         """With this form of the data recorded, or compared with its record."""
-        test = identity.fingerprint(identity.digests(task.test), ordered=False) if task.test else None
+        test = identity.fingerprint(identity.digests(task.test.x, task.test.y), ordered=False) if task.test else None
         now = Seen(info=task.info, examples=len(task.train) + len(task.prior or ()), test_sha256=test)
         seen = self.datasets.get(form, now)
         if (seen.info.sha256, seen.info.classes) != (now.info.sha256, now.info.classes):
@@ -106,4 +112,4 @@ def _teacher(teacher: Any) -> str | None:
     if isinstance(teacher, Path | nn.Module):
         weights = read_weights(teacher) if isinstance(teacher, Path) else weights_of(teacher)
         return f"the weights {weights_sha256(weights)[:12]}"
-    return None if teacher is None else user.display_name(teacher)
+    return None if teacher is None else display_name(teacher)

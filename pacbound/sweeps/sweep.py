@@ -5,9 +5,9 @@ from contextlib import closing
 from typing import Any
 
 from pacbound.config import with_config
-from pacbound.files import StrPath, as_path
 from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import StrPath, as_path
 from pacbound.reporting import page
 from pacbound.reporting.summary import Point, Sweep
 from pacbound.settings import Settings
@@ -49,7 +49,7 @@ def sweep(
         raise InputError("--slurm needs --executor slurm.")
     points = grid.expand(with_config(config, {"model": model, "dataset": dataset, **options}))
 
-    with folder.opened(path, Setup.of(points)) as place:
+    with folder.held(path, Setup.of(points)) as place:
         asked: list[Point] = []
         with closing(_run(points, place, asked, jobs, executor)) as outcomes:
             try:

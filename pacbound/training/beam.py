@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.format.messages.message import STEPS_PER_OCTAVE, Grid, Quantized
-from pacbound.settings import MAX_LEVELS
+from pacbound.format.limits import MAX_LEVELS
+from pacbound.format.messages.codebooks import STEPS_PER_OCTAVE, Grid, Quantized
 from pacbound.training.runtime.replay import Replayed
 
 # Coordinates are rounded this many at a time, between matrix products that pass their errors on to the rest.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pacbound.settings import Settings
+from pacbound.training.options import TrainingOptions
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ EFFORTS = {
 }
 
 
-def epochs_for(settings: Settings, examples: int) -> int:
-    if settings.epochs is not None:
-        return settings.epochs
-    effort = EFFORTS[settings.effort]
-    return min(effort.epochs, math.ceil(effort.steps / math.ceil(examples / settings.batch_size)))
+def epochs_for(options: TrainingOptions, examples: int) -> int:
+    if options.epochs is not None:
+        return options.epochs
+    effort = EFFORTS[options.effort]
+    return min(effort.epochs, math.ceil(effort.steps / math.ceil(examples / options.batch_size)))

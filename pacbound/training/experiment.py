@@ -3,120 +3,108 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from pacbound.format import evaluation
 from pacbound.format.data.task import Examples, Task
 from pacbound.format.layers import filters
-from pacbound.format.messages.message import MODELS, Header
-from pacbound.format.models.classifier import Features
-from pacbound.format.models.network import Head, Prior
-from pacbound.format.projectors.projectors import KronHead
-from pacbound.format.projectors.subspace import Capacity, Subspace, build_network, capacity
-from pacbound.format.seeds import Stream
-from pacbound.format.support import kernels
+from pacbound.format.messages import Opening
+from pacbound.format.messages.in_subspace import Header
+from pacbound.format.models import MODELS, TUNES
+from pacbound.format.priors.base import Prior, Seeded
+from pacbound.format.projectors import PROJECTORS
+from pacbound.format.projectors.base import Projector
+from pacbound.format.projectors.kron_head import KronHead
+from pacbound.format.projectors.subspace import network_of
+from pacbound.guards import audit
 from pacbound.guards.dependence import Dependence
-from pacbound.settings import Settings
+from pacbound.training.features import Features
 from pacbound.training.head.problem import HeadProblem
-from pacbound.training.problem import Problem
+from pacbound.training.network.problem import NetworkProblem
+from pacbound.training.options import SubspaceOptions
+from pacbound.training.problem import Problem, training_sample
 from pacbound.training.runtime.checkpoints import Checkpoints, digest
-
-# A head is trained on at most this many projected numbers. Errors are always counted on every example.
-_HEAD_VALUES = 1 << 27
-# Nor does a small head gain from more examples than this.
-_HEAD_EXAMPLES = 100_000
+from pacbound.training.subspace import TrainableSubspace
 
 
-@dataclass
+@dataclass(frozen=True)
 class Experiment:
     task: Task
     prior: Prior
+    # Tells the prior's code from any other with the same fingerprints.
+    architecture: str
+    delta: float
     features: Features
     checkpoints: Checkpoints
     # What training sees: the certified examples, or for a pilot run a part of them.
     examples: Examples
     # A teacher's probabilities for those examples, mixed with their labels.
     soft_targets: Tensor | None = None
-    _latest: Problem | None = field(default=None, init=False)
-    _capacities: dict[str, Capacity] = field(default_factory=dict, init=False)
+    # Among the priors that were tried on this dataset.
+    prior_index: int = 0
+    leak_check: str | None = None
+    _latest: dict[str, Problem] = field(default_factory=dict, init=False)
+    _surveys: dict[str, tuple[type[Problem], range]] = field(default_factory=dict, init=False)
+
+    @property
+    def opening(self) -> Opening:
+        return Opening(self.prior_index, self.task.facts)
+
+    @property
+    def declares_model(self) -> bool:
+        return not isinstance(self.prior, Seeded)
 
     @cached_property
     def dependence(self) -> Dependence:
         return Dependence(self.task)
 
     def pilot(self, size: int) -> "Experiment":
-        """An experiment for cheap comparisons, on a random part of the examples."""
+        """For cheap comparisons, on a random part of the examples."""
         if size >= len(self.examples):
             return self
-        rows = _sample(len(self.examples), size)
+        rows = training_sample(len(self.examples), size)
         soft_targets = None if self.soft_targets is None else self.soft_targets[rows]
         examples = self.examples.part(rows)
         return replace(self, features=Features(self.features.device), examples=examples, soft_targets=soft_targets)
 
-    def keeping_a_good_last_layer(self, error: float) -> "Experiment":
-        """A prior that errs so little was made for these classes, so tuning starts from its own last layer."""
-        if error >= self.task.info.majority_error / 2 or not self.prior.options["tune"]:
-            return self
-        return replace(self, prior=replace(self.prior, options=self.prior.options | {"kept": 1}))
+    def header(self, options: SubspaceOptions) -> Header:
+        model, chosen = options.model, options.model_options
+        if self.declares_model:
+            tune = TUNES.index(options.tune or ("all" if self.prior.setting == "scratch" else "head"))
+            model, chosen = "declared", chosen | {"tune": tune, "resolution": options.resolution or 0}
+        projector = options.projector if self.prior.projector is None else "declared"
+        chosen = chosen | dict(zip("kp", filters.sizes(options.epsilon, options.eta), strict=True))
+        names = MODELS.kinds[model].options + PROJECTORS.kinds[projector].options
+        return Header(model, projector, options.dim or 1, options.seed, {name: chosen.get(name, 0) for name in names})
 
-    def capacity(self, settings: Settings) -> Capacity:
-        header = self.header(settings.but(dim=1))
-        if (key := repr(header)) not in self._capacities:
-            self._capacities[key] = capacity(header, build_network(header, self.task.info, self.prior))
-        return self._capacities[key]
+    def survey(self, options: SubspaceOptions) -> tuple[type[Problem], range]:
+        """The kind of problem that these options pose at any d, and the values of d that are worth trying."""
+        header = self.header(replace(options, dim=None))
+        if repr(header) not in self._surveys:
+            network, projector = network_of(header, self.prior)
+            self._surveys[repr(header)] = _problem_kind(projector), projector.dimensions(network.body)
+        return self._surveys[repr(header)]
 
-    def header(self, settings: Settings) -> Header:
-        """The header for settings in which the model and the dimension have been chosen."""
-        model = "declared" if self.prior.build else settings.model
-        options = self.prior.options or {name: settings.model_options.get(name, 0) for name in MODELS[model]}
-        if settings.projector == "conv-filters":
-            k, p = filters.sizes(settings.epsilon, settings.eta)
-            options = options | {"k": k, "p": p}
-        return Header(
-            model,
-            settings.projector,
-            settings.dim or 0,
-            settings.seed,
-            options,
-            self.prior.prior_index,
-            self.task.facts,
-        )
-
-    def key(self, settings: Settings) -> str:
-        """Names the problem that these settings pose, for checkpoints."""
+    def key(self, options: SubspaceOptions) -> str:
+        """Names the problem that these options pose, for checkpoints."""
         teacher = None if self.soft_targets is None else round(float(self.soft_targets.square().mean()), 6)
-        info = self.task.info.model_dump(exclude={"name": True, "options": {"independent"}})
-        prior = self.prior.info, self.prior.architecture
-        return digest(self.header(settings), info, prior, len(self.examples), teacher, settings.delta)
+        return digest(self.header(options), self.opening, self._identity, len(self.examples), teacher, self.delta)
 
-    def problem(self, settings: Settings) -> Problem:
-        header, key, device = self.header(settings), self.key(settings), self.features.device
-        if self._latest and self._latest.key == key:
-            return self._latest
-        self._latest = None
+    @cached_property
+    def _identity(self) -> str:
+        # Stating that the rows are independent changes nothing that is trained.
+        data = self.task.info.model_dump(exclude={"name": True, "options": {"independent"}})
+        return digest(data, self.prior.identity(), self.architecture)
 
-        network = build_network(header, self.task.info, self.prior)
-        subspace, kind = Subspace(header, network).for_training().to(device), Problem
-        x, labels = self.features.of(network.stem, self.examples.x), self.examples.y
-        targets = torch.tensor(labels) if self.soft_targets is None else self.soft_targets
-        if isinstance(head := subspace.body, Head) and isinstance(projector := subspace.projector, KronHead):
-            if (most := min(_HEAD_VALUES // projector.right.shape[1], max(_HEAD_EXAMPLES, 200 * header.dim))) < len(x):
-                rows = _sample(len(x), most)
-                labels, targets = labels[rows], targets[rows]
-            else:
-                rows = None
-            right = projector.right.T
-            x = evaluation.run_resident(
-                lambda batch: kernels.linear(head.features(batch), right), x, device, "Projecting", rows
-            ).to(device)
-            kind = HeadProblem
-        self._latest = kind(
-            subspace, x, labels, targets, n=len(self.task.train), delta=settings.delta, device=device, key=key
-        )
-        return self._latest
+    def problem(self, options: SubspaceOptions) -> Problem:
+        """Only the latest is kept, since each may hold much memory."""
+        if (key := self.key(options)) not in self._latest:
+            self._latest.clear()
+            subspace = TrainableSubspace(self.header(options), self.prior).for_training()
+            if self.prior.projector is not None:
+                audit.check_projector(self.prior.projector, subspace.projector, options.seed)
+            self._latest[key] = _problem_kind(type(subspace.projector))(self, subspace, key)
+        return self._latest[key]
 
 
-def _sample(count: int, size: int) -> np.ndarray:
-    return Stream(0, "training sample").sample(count, size)
+def _problem_kind(projector: type[Projector]) -> type[Problem]:
+    return HeadProblem if projector is KronHead else NetworkProblem

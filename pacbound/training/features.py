@@ -1,4 +1,4 @@
-"""A pretrained stem's features, kept on disk for later runs. `verify` never uses them."""
+"""A frozen stem's features, computed once. A pretrained one's are kept on disk too. `verify` uses neither."""
 
 import hashlib
 import time
@@ -7,16 +7,40 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.numpy
+import torch
 from torch import Tensor, nn
 
 from pacbound import files
 from pacbound.format import evaluation
-from pacbound.format.models.classifier import Features
 from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import cache_dir
+from pacbound.training.runtime.placement import resident, run_resident
 
 _ROWS = 1024
 _RECOMPUTED = 8
+
+
+class Features:
+    """The float32 outputs of frozen stems, computed once in this process. The few latest are kept."""
+
+    KEPT = 3
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self._kept: list[tuple[nn.Module, np.ndarray, Tensor]] = []
+
+    def of(self, stem: nn.Module | None, x: np.ndarray) -> Tensor:
+        """On the device, if there is room. With no stem these are the inputs themselves."""
+        if stem is None:
+            return resident(x, self.device)
+        found = next((entry for entry in self._kept if entry[0] is stem and entry[1] is x), None)
+        entry = found or (stem, x, self.compute(stem.eval().to(self.device), x))
+        self._kept = [*(other for other in self._kept if other is not entry), entry][-self.KEPT :]
+        return entry[2]
+
+    def compute(self, stem: nn.Module, x: np.ndarray) -> Tensor:
+        return run_resident(stem, x, self.device, "Computing features")
 
 
 class StoredFeatures(Features):
@@ -30,7 +54,7 @@ class StoredFeatures(Features):
         for start in progress.track(range(0, len(x), _ROWS), "Running the pretrained network"):
             rows = np.ascontiguousarray(x[start : start + _ROWS])
             key = hashlib.sha256(f"{name} {rows.dtype} {rows.shape}".encode() + rows.tobytes()).hexdigest()
-            path = files.cache_dir() / "features" / f"{key}.safetensors"
+            path = cache_dir() / "features" / f"{key}.safetensors"
             part = self._read(path, stem, rows)
             if part is None:
                 if not announced:
@@ -39,7 +63,7 @@ class StoredFeatures(Features):
                 part = evaluation.run(stem, rows, self.device, "")
                 _write(path, part)
             parts.append(part)
-        return evaluation.resident(np.concatenate(parts), self.device)
+        return resident(np.concatenate(parts), self.device)
 
     def _estimate(self, stem: nn.Module, rows: np.ndarray, remaining: int) -> None:
         began, sample = time.perf_counter(), rows[:32]

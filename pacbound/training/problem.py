@@ -1,59 +1,102 @@
 """A subspace together with the examples that it is trained on."""
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pacbound.format import evaluation
-from pacbound.format.projectors.subspace import Subspace
+from pacbound.format.messages.codebooks import Quantized
+from pacbound.format.seeds import Stream
 from pacbound.training import objective
-from pacbound.training.runtime.acceleration import Shortcuts
+from pacbound.training.effort import epochs_for
+from pacbound.training.encoding import encode
+from pacbound.training.options import TrainingOptions
 from pacbound.training.runtime.batches import Batches
+from pacbound.training.runtime.descent import Schedule
+from pacbound.training.subspace import TrainableSubspace
+
+if TYPE_CHECKING:
+    from pacbound.training.experiment import Experiment
 
 
-class Problem:
-    """`x` holds the stem's features. `n` is the number of certified examples, which a pilot run has only a part of.
+@dataclass(frozen=True)
+class Trained:
+    """Coordinates that minimise the bound's smooth stand-in, before any quantization."""
 
-    `key` names all of this for checkpoints.
-    """
+    z: Tensor
+    # The weight of |z|^2 / 2 that the rate term comes to at z.
+    decay: float
+    options: TrainingOptions
+    key: str
+    # A network's optimizer, which has measured the curvature.
+    optimizer: dict[str, Any] = field(default_factory=dict)
 
-    power = 0.5
 
-    def __init__(
-        self,
-        subspace: Subspace,
-        x: Tensor,
-        labels: np.ndarray,
-        targets: Tensor,
-        *,
-        n: int,
-        delta: float,
-        device: torch.device,
-        key: str,
-    ) -> None:
-        self.subspace, self.x, self.labels, self.targets = subspace.to(device), x, labels, targets
-        self.n, self.delta, self.device, self.key = n, delta, device, key
-        self.dim = subspace.header.dim
+@dataclass(frozen=True)
+class Rounded:
+    quantized: Quantized
+    # The bound as training estimates it, for comparing candidates.
+    score: float
+
+
+class Problem(ABC):
+    """`x` holds the stem's features, and `key` names the problem for checkpoints."""
+
+    # Of the loss that stands in for the error.
+    power: float
+    # Whether rounding to a lattice takes only a moment.
+    rounds_quickly: bool
+
+    def __init__(self, experiment: "Experiment", subspace: TrainableSubspace, key: str) -> None:
+        self.device, self.checkpoints, self.key = experiment.features.device, experiment.checkpoints, key
+        self.subspace, self.header, self.dim = subspace.to(self.device), subspace.header, subspace.header.dim
+        # A pilot run has only a part of the n certified examples.
+        self.n, self.delta, self.opening = len(experiment.task.train), experiment.delta, experiment.opening
+        self.x = experiment.features.of(subspace.network.stem, experiment.examples.x)
+        self.labels = experiment.examples.y
+        self.targets = torch.tensor(self.labels) if experiment.soft_targets is None else experiment.soft_targets
+
+    @abstractmethod
+    def logits(self, z: Tensor, x: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+        """The fraction of the examples that each vector of coordinates gets wrong."""
+
+    @abstractmethod
+    def train(self, options: TrainingOptions) -> Trained:
+        """TRAINID of Algorithm 9."""
+
+    @abstractmethod
+    def lattice_step(self, trained: Trained) -> float:
+        """Rounding adds about step^2 R_ii^2 / 24 to the objective for each coordinate, with R the metric's factor,
+        and saves ln(step). So the best step falls as R_ii grows."""
+
+    @abstractmethod
+    def round_to_lattice(self, trained: Trained, step: float, epochs: int | None, key: str) -> list[Quantized]:
+        """Candidates for the message."""
+
+    def restored(self, quantized: Quantized, trained: Trained, step: float) -> Tensor:
+        """A lattice's point, at the scale that training had."""
+        return torch.from_numpy(quantized.coordinates)
+
+    def minibatch_epochs(self, options: TrainingOptions) -> int:
+        return epochs_for(options, len(self.x))
+
+    def quantizing_schedule(self, trained: Trained, epochs: int | None, share: float, lr: float) -> Schedule:
+        """By default, quantizing gets a share of the epochs that training had."""
+        epochs = math.ceil(share * self.minibatch_epochs(trained.options)) if epochs is None else epochs
+        return Schedule(epochs, lr, trained.options.batch_size, self.header.seed + 1)
 
     @cached_property
     def batches(self) -> Batches:
         return Batches(self.x, self.targets, self.device)
-
-    @cached_property
-    def shortcuts(self) -> Shortcuts:
-        forward = partial(self.subspace, torch.zeros(self.dim, device=self.device))
-        return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.projector.size >= 4096)
-
-    def logits(self, z: Tensor, x: Tensor) -> Tensor:
-        return self.shortcuts.run(partial(self.subspace, z), x)
-
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        """The fraction of the examples that each vector of coordinates gets wrong."""
-        bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
-        return [float(evaluation.predict(body, self.x, self.device).wrong(self.labels).mean()) for body in bodies]
 
     def losses(self, z: Tensor, x: Tensor, targets: Tensor, ramp: Tensor | float = 1) -> tuple[Tensor, Tensor]:
         """Each example's loss, and whether it is an error."""
@@ -63,6 +106,20 @@ class Problem:
 
     def price(self, error: float, loss: float) -> float:
         return objective.price_of_a_nat(error, loss, self.dim, self.n, self.delta)
+
+    def encode(self, quantized: Quantized) -> str:
+        return encode(self.opening, self.header, quantized)
+
+    def best(self, candidates: list[Quantized]) -> Rounded:
+        errors = self.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
+        lengths = (len(self.encode(candidate)) for candidate in candidates)
+        scores = [objective.estimated_bound(*pair, self.n, self.delta) for pair in zip(errors, lengths, strict=True)]
+        return Rounded(candidates[scores.index(min(scores))], min(scores))
+
+
+def stiffness(factors: Iterable[Tensor]) -> float:
+    """The mean of R_ii^2."""
+    return float(torch.cat([factor.diagonal() for factor in factors]).square().mean())
 
 
 class Price:
@@ -75,3 +132,7 @@ class Price:
 
     def update(self, error: float, loss: float) -> None:
         self.value.fill_(self._weight * self._problem.price(error, loss))
+
+
+def training_sample(count: int, size: int) -> np.ndarray:
+    return Stream(0, "training sample").sample(count, size)

@@ -1,13 +1,20 @@
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
-from pacbound.format.messages.message import Header, decode, encode
+from pacbound.format.messages import Opening, decode
+from pacbound.format.messages.in_subspace import Header
 from pacbound.training import beam
+from pacbound.training.encoding import encode
 from pacbound.training.head import lbfgs
 from pacbound.training.quantizers import codebook
+from pacbound.training.quantizers.kmeans import KMeans
+from pacbound.training.quantizers.uniform import Uniform
+
+kmeans_start, uniform_start = (partial(kind.first_levels, None) for kind in (KMeans, Uniform))
 
 
 def test_straight_through_gradients_are_the_two_formulas():
@@ -21,11 +28,11 @@ def test_straight_through_gradients_are_the_two_formulas():
 
 def test_starts():
     z = torch.tensor([-3.1, -2.9, 0.0, 0.2, 5.0])
-    torch.testing.assert_close(codebook.kmeans_start(z, 3), torch.tensor([-3.0, 0.1, 5.0]))
-    torch.testing.assert_close(codebook.uniform_start(z, 3), torch.tensor([-3.1, 0.95, 5.0]))
+    torch.testing.assert_close(kmeans_start(z, 3), torch.tensor([-3.0, 0.1, 5.0]))
+    torch.testing.assert_close(uniform_start(z, 3), torch.tensor([-3.1, 0.95, 5.0]))
 
 
-@pytest.mark.parametrize("start", [codebook.kmeans_start, codebook.uniform_start])
+@pytest.mark.parametrize("start", [kmeans_start, uniform_start])
 @pytest.mark.parametrize(
     "values, levels, sent",
     [
@@ -39,7 +46,7 @@ def test_starts():
 )
 def test_what_is_sent_has_no_empty_level_and_float16_values(start, values, levels, sent):
     z = torch.tensor(values)
-    received = decode(encode(Header("linear", dim=len(z)), codebook.to_table(z, start(z, levels)))).quantized
+    received = decode(encode(Opening(), Header("linear", dim=len(z)), codebook.as_sent(z, start(z, levels)))).quantized
     assert received.coordinates.tolist() == sent
     assert received.levels == len(set(sent))
 
@@ -76,9 +83,9 @@ def test_width_one_is_babai_and_a_beam_beats_it_and_plain_rounding():
     for i in reversed(range(130)):
         babai[i] = (target[i] - factor[i, i + 1 :] @ (babai - target)[i + 1 :] / factor[i, i]).round()
     assert closest(target, factor, 1).tolist() == babai.tolist()
-    beam = closest(target, factor, 128)
+    wide = closest(target, factor, 128)
     assert (
-        distortion(factor, beam, target)
+        distortion(factor, wide, target)
         < distortion(factor, babai, target)
         < distortion(factor, target.round(), target)
     )
@@ -94,7 +101,9 @@ def test_the_rough_length_follows_the_real_one():
     points = (
         torch.randn(6, 900, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.3, 2, 6)[:, None]
     ).round()
-    real = torch.tensor([len(encode(Header("linear", dim=900), beam.on_grid(point.numpy(), 0))) for point in points])
+    real = torch.tensor(
+        [len(encode(Opening(), Header("linear", dim=900), beam.on_grid(point.numpy(), 0))) for point in points]
+    )
     header = real - beam.rough_bits(points)
     assert real.max() - real.min() > 1000 and header.max() - header.min() < 8
 

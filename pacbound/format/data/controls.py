@@ -2,14 +2,24 @@
 
 import numpy as np
 
+from pacbound.format.data.task import Examples, Selection
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support import storage
 from pacbound.format.support.errors import InputError
 
 
-def random_labels(count: int, classes: int, purpose: str) -> np.ndarray:
-    """Independent and uniform. A permutation of the true labels would make the examples depend on each other."""
-    return (Stream(SPLIT_SEED, f"random labels/{purpose}").uniform(count) * classes).astype(np.int64)
+def scrambled(
+    examples: Examples, rows: np.ndarray, total: int, classes: int, selection: Selection, part: str
+) -> Examples:
+    """`rows` are the examples' places among the `total` of their source. Their pixels are changed in place."""
+    if selection.shuffle_pixels:
+        shuffle_pixels(examples.x)
+    if not selection.shuffle_labels:
+        return examples
+    # These are independent and uniform. A permutation of the true labels would make the examples depend on each other.
+    return Examples(
+        examples.x, (Stream(SPLIT_SEED, f"random labels/{part}").uniform(total) * classes).astype(np.int64)[rows]
+    )
 
 
 def shuffle_pixels(x: np.ndarray) -> None:

@@ -9,18 +9,20 @@ from typing import IO, Any
 
 import numpy as np
 
-from pacbound.files import as_path
 from pacbound.format.data.images.decoding import Images
-from pacbound.format.data.labels import as_labels, codes
+from pacbound.format.data.labels import as_labels
+from pacbound.format.data.related import codes
 from pacbound.format.data.source import Request, Source
 from pacbound.format.data.tables.choosing import choose_column, choose_label
 from pacbound.format.data.tables.opening import open_frame
-from pacbound.format.support.errors import InputError, listing, require
+from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.libraries import require
+from pacbound.format.support.paths import as_path
 
 
 def open_hub(name: str, request: Request) -> Source:
     """`name` is hf:NAME, hf:NAME:CONFIG or hf:FOLDER."""
-    parts = _load(name, request.download)
+    parts = _load(name, bool(request.download))
     # As test data or new data, a dataset with both parts stands for its test part.
     part = next((part for part in (("test", "train") if request.form else ("train",)) if part in parts), None)
     if part is None:
@@ -87,7 +89,7 @@ def _open(name: str, dataset: Any, request: Request) -> Source:
         source = open_frame(name, dataset.with_format("arrow")[:], None, replace(request, label=label))
     if label in named:
         source.labels, source.classes = source.labels.astype(np.int64), tuple(features[label].names)
-        source.assumptions += ("The classes are those that the dataset declares.",)
+        source.assumptions |= {"dataset-classes": None}
     return source
 
 

@@ -4,16 +4,15 @@ import hashlib
 
 import numpy as np
 
-from pacbound.format.data.task import Examples
 from pacbound.format.support import storage
 
 
-def digests(examples: Examples) -> np.ndarray:
+def digests(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """The SHA-256 of each example's input and label."""
-    out = np.empty(len(examples), "S32")
-    for part in storage.batches(examples.x.shape):
-        x = np.ascontiguousarray(examples.x[part]).reshape(part.stop - part.start, -1).view(np.uint8)
-        y = examples.y[part].astype("<i8")[:, None].view(np.uint8)
+    out = np.empty(len(labels), "S32")
+    for part in storage.batches(inputs.shape):
+        x = np.ascontiguousarray(inputs[part]).reshape(part.stop - part.start, -1).view(np.uint8)
+        y = labels[part].astype("<i8")[:, None].view(np.uint8)
         out[part] = [hashlib.sha256(row).digest() for row in np.hstack([x, y])]
     return out
 

@@ -4,13 +4,17 @@ Applying a scale takes only correctly rounded operations, so prepared inputs are
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field
 
-from pacbound.format.support.records import Record
+from pacbound.format.data.source import Form
+from pacbound.format.support.records import Count, Record
 
+FIT_VALUES = 1 << 24
 TAIL = 0.01
 # Beyond this, squares overflow.
 LARGEST = 1e150
@@ -55,3 +59,23 @@ def rescaled(x: np.ndarray, scales: tuple[Scale, ...]) -> np.ndarray:
     low, high, centre, spread = np.array([(s.low, s.high, s.centre, s.spread) for s in scales]).reshape(-1, 4).T
     with np.errstate(over="ignore"):
         return np.nan_to_num(((x.astype(np.float64).clip(low, high) - centre) / spread).astype(np.float32), copy=False)
+
+
+class ArraySchema(Record):
+    # The number of features, when examples are vectors.
+    numeric: Count
+    scales: tuple[Scale, ...]
+
+
+def fit_arrays(x: np.ndarray) -> Form:
+    """Images get one scale, and any other examples get one for each position of their last axis."""
+    shape = x.shape[1:]
+    scales = [Scale.unit(x)] if len(shape) >= 3 else [Scale.standard(values) for values in np.moveaxis(x, -1, 0)]
+    schema = ArraySchema(numeric=shape[0] if len(shape) == 1 else 0, scales=tuple(scales))
+    return Form(shape, "float32", schema.model_dump(mode="json"))
+
+
+def array_scaler(form: Form) -> Callable[[np.ndarray], np.ndarray]:
+    scales = form.read(ArraySchema).scales
+    form.check(len(scales) in (1, *form.input_shape[-1:]))
+    return partial(rescaled, scales=scales)

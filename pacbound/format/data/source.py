@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import ValidationError
 
-from pacbound.format.certificate import FORMAT, Format
-from pacbound.format.support.errors import InputError, first_problem
+from pacbound.format.assumptions import Assumptions
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Record
+from pacbound.format.versions import LATEST, Format
 
 # From an RGB image to 8-bit pixels, as (3, height, width).
 Resize = Callable[[Any], np.ndarray]
@@ -24,12 +25,12 @@ class Form:
     input_dtype: Literal["uint8", "float32", "int64"]
     preparation: dict[str, Any] | None = None
 
+    @classmethod
+    def of(cls, info: DatasetInfo) -> Self:
+        return cls(info.input_shape, info.input_dtype, info.preparation)
+
     def read[R: Record](self, schema: type[R]) -> R:
-        """The preparation, which may come from a certificate that anyone wrote."""
-        try:
-            return schema.model_validate(self.preparation)
-        except ValidationError as error:
-            raise InputError(f"The certificate is damaged (in dataset.preparation, {first_problem(error)}).") from error
+        return schema.stored(self.preparation, "dataset.preparation")
 
     def check(self, fits: bool) -> None:
         if not fits:
@@ -46,9 +47,10 @@ class Request:
     # A pretrained network's own resizing and cropping. Format 1 squeezed every image to one `image_side` instead.
     resize: Resize | None = None
     image_side: int | None = None
-    version: Format = FORMAT
+    format: Format = LATEST
     rescale: bool = True
-    download: bool = True
+    # Fetches a built-in dataset that is not on disk. Without it nothing is downloaded.
+    download: Callable[..., None] | None = None
     labelled: bool = True
     # For test data and new data: the form that was fitted on the training data.
     form: Form | None = None
@@ -66,7 +68,7 @@ class Source(ABC):
     classes: tuple[str, ...] | None = None
     # Whether `fit` looks at its rows, which must then be left out of n.
     needs_split: bool = True
-    assumptions: tuple[str, ...] = ()
+    assumptions: Assumptions
     test: "Source | None" = None
 
     @abstractmethod
@@ -84,8 +86,9 @@ class Source(ABC):
         """An array with a row for each example, equal only where two inputs are the same. `sample` is as for `fit`."""
         return self.prepare(self.fit(sample), np.arange(len(self)))
 
-    def text_columns(self, form: Form, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {}
+    def identities(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """What the fingerprint covers of these rows, which have just been prepared as `x`."""
+        return x
 
     def row_name(self, row: int) -> str:
         return str(row + 1)

@@ -1,32 +1,21 @@
 """Which rows are certified and which are left out. The choice is seeded, uniform and blind to the certified rows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pacbound.format.data.source import Source
+from pacbound.format.data.task import Selection
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support.errors import InputError
-from pacbound.settings import DataOptions
 
 SCHEMA_FRACTION = 0.03
 SCHEMA_ROWS = (30, 1000)
 ROWS_PER_CLASS = 10
 
 
-@dataclass(frozen=True)
-class Split:
-    # In random order.
-    left_out: np.ndarray
-    # In the source's order.
-    certified: np.ndarray
-
-    @property
-    def rows(self) -> np.ndarray:
-        return np.concatenate([self.left_out, self.certified])
-
-
-def split_rows(source: Source, rows: np.ndarray, options: DataOptions, *, fits_classes: bool) -> Split:
+def split_rows(
+    source: Source, rows: np.ndarray, options: Selection, *, fits_classes: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are left out, in random order, and those that are certified, in the source's."""
     units = rows if source.groups is None else _one_of_each(rows, source.groups)
     unit = "examples" if source.groups is None else "groups"
     if options.train_size and options.train_size > len(units):
@@ -37,7 +26,7 @@ def split_rows(source: Source, rows: np.ndarray, options: DataOptions, *, fits_c
     elif fits_classes or source.needs_split:
         size = _schema_size(source.labels[order], fits_classes)
     else:
-        return Split(order[:0], np.sort(order))
+        return order[:0], np.sort(order)
     if not 0 < size < len(order):
         raise InputError(
             f"{source.name} has too few {unit} ({len(order):,}) to leave some out and certify the rest. "
@@ -46,7 +35,7 @@ def split_rows(source: Source, rows: np.ndarray, options: DataOptions, *, fits_c
     left_out = order[:size]
     if options.prior_fraction and source.groups is not None:
         left_out = _shuffled(rows[np.isin(source.groups[rows], source.groups[left_out])], "prior rows")
-    return Split(left_out, np.sort(order[size:]))
+    return left_out, np.sort(order[size:])
 
 
 def _shuffled(rows: np.ndarray, purpose: str) -> np.ndarray:

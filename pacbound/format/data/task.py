@@ -1,12 +1,15 @@
 """What every source of data becomes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
+from pacbound.format.assumptions import Assumptions
 from pacbound.format.certificate import DatasetInfo
+from pacbound.format.data.source import Source
+from pacbound.format.support.records import Record
 
 # The label of an example whose class is not in the task's list. Every classifier errs on it.
 UNKNOWN = -1
@@ -35,18 +38,27 @@ class Task:
     info: DatasetInfo
     # The certified examples: n is their number.
     train: Examples
-    test: Examples | None = None
     # With a prior fraction: the split that a prior may be fitted on, which shares no row with `train`.
-    prior: Examples | None = None
+    prior: Examples | None
     # Facts that were read off the certified rows, such as a number of classes. The message pays for them.
-    facts: tuple[int, ...] = ()
-    # What was taken as fixed without seeing the certified examples, in sentences.
-    assumptions: tuple[str, ...] = ()
-    # Reads a table's columns that are not numbers again, as a hash for each certified row. No classifier gets these.
-    text_columns: Callable[[], dict[str, np.ndarray]] = dict
+    facts: tuple[int, ...]
+    assumptions: Assumptions
+    # What the examples were read from, and its rows that are certified.
+    source: Source
+    rows: np.ndarray
+    # No bound depends on these, so verifying leaves them out.
+    test: Examples | None = None
 
-    @property
-    def numeric_columns(self) -> list[str]:
-        """For a table, the names of the first features."""
-        preparation: Any = self.info.preparation or {}
-        return [number["column"] for number in preparation.get("numbers", ())]
+
+class Selection(Record):
+    """The options that say which examples are certified. Format 1 leaves out those that have these values."""
+
+    label: str | None = None
+    classes: tuple[str, ...] | None = None
+    group: str | None = None
+    duplicates: Literal["keep", "drop"] | None = None
+    independent: bool = False
+    train_size: int | None = Field(default=None, ge=1)
+    shuffle_labels: bool = False
+    shuffle_pixels: bool = False
+    prior_fraction: float | None = Field(default=None, gt=0, lt=1)

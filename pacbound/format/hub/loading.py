@@ -1,6 +1,5 @@
 """Pretrained networks from Hugging Face and timm, with their own preprocessing. No remote code is run."""
 
-import fnmatch
 import functools
 import hashlib
 from collections.abc import Callable
@@ -9,24 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from pacbound.format.certificate import FORMAT, DatasetInfo
+from pacbound.format.certificate import DatasetInfo
+from pacbound.format.data.source import Resize
 from pacbound.format.hub import format1, outputs, processors
-from pacbound.format.priors.user import users_code
 from pacbound.format.priors.weights import weights_of, weights_sha256
-from pacbound.format.support.errors import InputError, require
-from pacbound.format.support.kernels import with_fast_linears
+from pacbound.format.support import kernels
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.libraries import require
+from pacbound.format.versions import Format
 
-# What well-known backbones were trained on, by their publications and model cards.
-_PUBLISHED = {
-    "hf:facebook/dinov2-*": "LVD-142M, unlabelled web images that include ImageNet-22k (Oquab et al. 2023)",
-    "hf:microsoft/resnet-*": "ImageNet-1k",
-    "hf:google/vit-*-patch*": "ImageNet-21k and ImageNet-1k",
-    "hf:google-bert/bert-base-*cased": "BookCorpus and Wikipedia",
-    "hf:distilbert/distilbert-base-uncased": "BookCorpus and Wikipedia",
-    "timm:resnet*.a1_in1k": "ImageNet-1k",
-}
 _FIRST_FILES = (
     "config.json",
     "preprocessor_config.json",
@@ -36,11 +28,8 @@ _FIRST_FILES = (
     "*.model",
     "model*.safetensors",
 )
-# By format: the files that a model's fingerprint covers.
-_FILES = {
-    1: _FIRST_FILES,
-    2: (*_FIRST_FILES, "model.safetensors.index.json", "processor_config.json", "1_Pooling/config.json"),
-}
+# The files that a model's fingerprint covers. Without its own processor, those are only the first.
+_FILES = (*_FIRST_FILES, "model.safetensors.index.json", "processor_config.json", "1_Pooling/config.json")
 _MAX_TOKENS = 256
 
 
@@ -55,26 +44,14 @@ class HubModel:
     revision: str | None = None
 
 
-def is_hub(model: Any) -> bool:
-    """timm names weights with a tag, as in resnet18.a1_in1k. A name without one is only an architecture."""
-    return isinstance(model, str) and (model.startswith("hf:") or (model.startswith("timm:") and "." in model))
-
-
-def published_source(name: str) -> str | None:
-    if Path(name.partition(":")[2]).exists():
-        return None  # a local folder can be called anything
-    latest = name.partition("@")[0]
-    return next((source for pattern, source in _PUBLISHED.items() if fnmatch.fnmatchcase(latest, pattern)), None)
-
-
 def reads_text(name: str) -> bool:
     processors = ("preprocessor_config.json", "processor_config.json")
     return name.startswith("hf:") and not any((_folder(name) / file).exists() for file in processors)
 
 
-def resize_for(model: Any, version: int) -> Callable[[Any], Any] | None:
+def resize_for(name: str, rules: Format) -> Resize | None:
     """What images go through as they are read for this model, if it has a way of its own."""
-    return _processor(model).resize if version > 1 and is_hub(model) and not reads_text(model) else None
+    return _processor(name).resize if rules.uses_own_processors and not reads_text(name) else None
 
 
 def load_hub_model(name: str, data: DatasetInfo, classifier: bool) -> HubModel:
@@ -83,8 +60,9 @@ def load_hub_model(name: str, data: DatasetInfo, classifier: bool) -> HubModel:
         len(data.input_shape) != 3 or data.input_shape[0] not in (1, 3) or data.input_dtype != "uint8"
     ):
         raise InputError(f"{name} needs 8-bit grey or RGB images, and these are {data.input_dtype} {data.input_shape}.")
+    own = data.format.uses_own_processors
     with users_code(f"Loading {name}"):
-        return (_from_transformers if name.startswith("hf:") else _from_timm)(name, classifier, data.format_version)
+        return (_from_transformers if name.startswith("hf:") else _from_timm)(name, classifier, own)
 
 
 def _folder(name: str) -> Path:
@@ -97,7 +75,7 @@ def _fetched(place: str) -> Path:
     repository, _, revision = place.partition("@")
     with users_code(f"Fetching hf:{place}"):
         fetch = require("huggingface_hub", "hf").snapshot_download
-        return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES[FORMAT])))
+        return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES)))
 
 
 def _transformers() -> Any:
@@ -116,7 +94,7 @@ def _processor(name: str) -> processors.Processor:
             return processors.of_timm(name, timm.data.resolve_model_data_config(timm.create_model(name[5:])))
 
 
-def _from_transformers(name: str, classifier: bool, version: int) -> HubModel:
+def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
     transformers, folder, text = _transformers(), _folder(name), reads_text(name)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = ("ForSequenceClassification" if text else "ForImageClassification") if classifier else ""
@@ -133,7 +111,7 @@ def _from_transformers(name: str, classifier: bool, version: int) -> HubModel:
         )
     with_fast_linears(model.float().eval())
     digest = hashlib.sha256()
-    for path in sorted({path for pattern in _FILES[version] for path in folder.glob(pattern)}):
+    for path in sorted({path for pattern in (_FILES if own else _FIRST_FILES) for path in folder.glob(pattern)}):
         with path.open("rb") as file:
             digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     labels = tuple(label for _, label in sorted(config.id2label.items())) if classifier else ()
@@ -141,27 +119,37 @@ def _from_transformers(name: str, classifier: bool, version: int) -> HubModel:
     if text:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         # A deployed classifier reads as much as it can.
-        most = getattr(config, "max_position_embeddings", 512) if classifier and version > 1 else _MAX_TOKENS
-        reader = outputs.Text(
-            model, tokenizer, most, outputs.own_pooling(folder) if version > 1 else outputs.mean_pooling
-        )
+        most = getattr(config, "max_position_embeddings", 512) if classifier and own else _MAX_TOKENS
+        reader = outputs.Text(model, tokenizer, most, outputs.own_pooling(folder) if own else outputs.mean_pooling)
         return HubModel(digest.hexdigest(), lambda resolution: reader, labels, revision)
 
     flexible = config.model_type in ("vit", "deit", "beit", "clip", "siglip")
-    class_token = version == 1 or any("cls_token" in key or "class_embedding" in key for key in model.state_dict())
-    prepare = format1.for_transformers(folder) if version == 1 else _processor(name).scaling
+    class_token = not own or any("cls_token" in key or "class_embedding" in key for key in model.state_dict())
+    prepare = _processor(name).scaling if own else format1.for_transformers(folder)
 
     def at(resolution: int) -> nn.Module:
-        stretched = flexible and (version == 1 or resolution > 0)
+        stretched = flexible and (not own or resolution > 0)
         extra = {"interpolate_pos_encoding": True} if stretched else {}
         return nn.Sequential(prepare(resolution), outputs.Vision(model, extra, class_token))
 
     return HubModel(digest.hexdigest(), at, labels, revision)
 
 
-def _from_timm(name: str, classifier: bool, version: int) -> HubModel:
+def _from_timm(name: str, classifier: bool, own: bool) -> HubModel:
     timm = require("timm", "timm")
     model = timm.create_model(name.removeprefix("timm:"), pretrained=True, num_classes=None if classifier else 0).eval()
     with_fast_linears(model)
-    prepare = format1.for_timm(timm.data.resolve_model_data_config(model)) if version == 1 else _processor(name).scaling
+    prepare = _processor(name).scaling if own else format1.for_timm(timm.data.resolve_model_data_config(model))
     return HubModel(weights_sha256(weights_of(model)), lambda resolution: nn.Sequential(prepare(resolution), model))
+
+
+class _Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return kernels.linear(x, self.weight, self.bias)
+
+
+def with_fast_linears(model: nn.Module) -> nn.Module:
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _Linear
+    return model

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.format.seeds import Stream
-from pacbound.format.support.errors import InputError, require
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.libraries import require
 
 
 class _Scaling(nn.Module):

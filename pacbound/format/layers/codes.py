@@ -1,7 +1,10 @@
-"""Nearest codes, straight-through gradients and the k-means start, for weights and for activations alike."""
+"""Nearest codes and straight-through gradients, for weights and for activations alike."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from pacbound.format.layers.ties import spoil_near_ties
+from pacbound.format.support.errors import InputError
 
 
 def squared_distances(vectors: Tensor, codebook: Tensor) -> Tensor:
@@ -26,11 +29,36 @@ def straight_through(vectors: Tensor, codes: Tensor) -> Tensor:
     return codes + (vectors - vectors.detach())
 
 
-def kmeans(vectors: Tensor, levels: int) -> Tensor:
-    """Centres for vectors (n, m) on the CPU: `levels` of them, or the distinct vectors if those are no more."""
-    if len(distinct := vectors.unique(dim=0)) <= levels:
-        return distinct
-    from sklearn.cluster import KMeans
+class NearestCodes(nn.Module):
+    """Splits the last axis into `groups` parts, and replaces each by the nearest of `levels` shared codes."""
 
-    centres = KMeans(levels, n_init=3, random_state=0).fit(vectors.double().numpy()).cluster_centers_
-    return torch.from_numpy(centres).to(vectors.dtype)
+    makes_hard_choices = True
+
+    def __init__(self, features: int, levels: int, groups: int) -> None:
+        super().__init__()
+        if min(features, levels, groups) < 1 or features % groups:
+            raise InputError(
+                f"A bottleneck cannot have {features} features, {levels} levels and {groups} groups. "
+                "Make all three positive, and the features a multiple of the groups."
+            )
+        self.features, self.levels, self.groups = features, levels, groups
+        width = features // groups
+        self.codebook: Tensor = nn.Parameter(torch.randn(levels, width) / width**0.5)
+
+    def forward(self, h: Tensor) -> Tensor:
+        """The task's gradient passes straight through to `h`, and none of it reaches the codebook."""
+        parts, codebook = self.split(h), self.codebook.detach()
+        output = straight_through(parts, codebook[nearest(parts, codebook)]).flatten(-2)
+        # Errors are counted without gradients, so training need not pay for the margins.
+        if torch.is_grad_enabled() or self.levels == 1:
+            return output
+        return spoil_near_ties(output, *margin(parts, codebook))
+
+    def split(self, h: Tensor) -> Tensor:
+        if h.shape[-1] != self.features:
+            raise InputError(f"This bottleneck takes {self.features} features on the last axis, not {h.shape[-1]}.")
+        return h.unflatten(-1, (self.groups, -1))
+
+    def assign(self, h: Tensor) -> Tensor:
+        """The index of each part's code, as (..., groups)."""
+        return nearest(self.split(h), self.codebook)

@@ -11,12 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format.layers.windows import Windows
-from pacbound.format.projectors.projectors import Buckets
+from pacbound.format.projectors.buckets import Buckets
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
 
 # Draws, filters and patches are made about this many numbers at a time.
 _CHUNK = 1 << 23
+# Compressed filters must outweigh the random filter under them, with few coordinates.
+_FILTER_GAIN = 4
 
 
 def sizes(epsilon: float, eta: float, overlap: int = 1, k_factor: float = 1.0) -> tuple[int, int]:
@@ -41,6 +43,8 @@ class CompressedConv2d(nn.Module):
     Every call draws the Gaussians again, in little memory. Two methods make it fast and change no output:
     `keep_draws` for training `stored`, and `fix` for evaluation.
     """
+
+    is_compressed_filter = True
 
     def __init__(
         self,
@@ -69,6 +73,15 @@ class CompressedConv2d(nn.Module):
         self.coordinates: Tensor | None
         self.register_buffer("_draws", None, persistent=False)
         self.register_buffer("coordinates", None)
+
+    def stored_scale(self) -> float:
+        """The share of a subspace that `stored` gets.
+
+        It is any layer's, without the factor N / kp and the sqrt(1 + p) by which G G^T / k lengthens a vector.
+        """
+        entries = math.prod(self.filter_shape)
+        gain = _FILTER_GAIN * (len(self.stored) / entries) ** 0.5
+        return gain / math.sqrt(entries / self.filter_shape[0] * (1 + self.p))
 
     def draws(self) -> Iterator[Tensor]:
         """Each location's G^T in turn, as (some locations, k, kp)."""

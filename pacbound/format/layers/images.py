@@ -9,6 +9,7 @@ from torch.nn import functional
 
 # By the `mirror` option: the share of the mirror image.
 MIRRORS = (0.0, 0.3, 0.5)
+OPTION_VALUES = {"mirror": len(MIRRORS), "upright": 2}
 
 
 def wavelets(angles: int) -> Tensor:
@@ -48,18 +49,6 @@ class Tones(nn.Module):
             red, green, blue = x.split(1, dim=1)
             return torch.cat([brightness, red - blue, (red + blue) / 2 - green], dim=1)
         return torch.cat([brightness, x[:, :-1] - brightness], dim=1)
-
-
-class Mirrored(nn.Module):
-    """Mixes in a share of a network's output for the mirror image."""
-
-    def __init__(self, network: nn.Module, share: float = 0.5) -> None:
-        super().__init__()
-        self.network, self.share = network, share
-
-    def forward(self, x: Tensor) -> Tensor:
-        plain, mirrored = self.network(torch.cat([x, x.flip(-1)])).unflatten(0, (2, -1))
-        return plain.lerp(mirrored, self.share)
 
 
 class Upright(nn.Module):

@@ -13,18 +13,8 @@ from pacbound.format import bounds
 from pacbound.format.certificate import Certificate, ClassBounds
 from pacbound.format.support.records import same
 
-# Classes are bounded one by one when the commonest has this many times the examples of the rarest.
-UNBALANCED = 2
 
-
-def if_unbalanced(labels: np.ndarray, wrong: np.ndarray, classes: int, bits: int, delta: float) -> ClassBounds | None:
-    if labels.min() < 0:
-        return None
-    examples, errors = _counts(labels, classes), _counts(labels[wrong], classes)
-    return _bounds(examples, errors, bits, delta) if max(examples) >= UNBALANCED * min(examples) else None
-
-
-def add_up(certificate: Certificate, bits: int) -> bool:
+def add_up(certificate: Certificate) -> bool:
     """Whether the claimed bounds follow from the claimed counts, and those fit the certificate's own."""
     claim = certificate.class_bounds
     assert claim
@@ -32,22 +22,22 @@ def add_up(certificate: Certificate, bits: int) -> bool:
         return False
     if sum(claim.examples) != certificate.n or any(map(operator.gt, claim.errors, claim.examples)):
         return False
-    due = _bounds(claim.examples, claim.errors, bits, claim.delta)
+    due = of_counts(claim.examples, claim.errors, certificate.message.bits, claim.delta)
     return sum(claim.errors) == certificate.train_errors and same(claim.model_dump(), due.model_dump())
 
 
 def cover(claim: ClassBounds, labels: np.ndarray, wrong: np.ndarray, classes: int) -> bool:
     """Whether the claimed counts are those of the data, with no fewer errors."""
-    if labels.min() < 0 or claim.examples != _counts(labels, classes):
+    if labels.min() < 0 or claim.examples != counts(labels, classes):
         return False
-    return all(map(operator.le, _counts(labels[wrong], classes), claim.errors))
+    return all(map(operator.le, counts(labels[wrong], classes), claim.errors))
 
 
-def _counts(labels: np.ndarray, classes: int) -> tuple[int, ...]:
+def counts(labels: np.ndarray, classes: int) -> tuple[int, ...]:
     return tuple(np.bincount(labels, minlength=classes).tolist())
 
 
-def _bounds(examples: tuple[int, ...], errors: tuple[int, ...], bits: int, delta: float) -> ClassBounds:
+def of_counts(examples: tuple[int, ...], errors: tuple[int, ...], bits: int, delta: float) -> ClassBounds:
     """The classes share delta."""
     c = bounds.complexity(bits, delta) + math.log(len(examples))
     each = tuple(bounds.catoni(k, n, c) if n else 1.0 for k, n in zip(errors, examples, strict=True))

@@ -1,4 +1,4 @@
-"""Open-ended codes for whole numbers. Bits are strings of 0 and 1."""
+"""Reading a message: exponential-Golomb codes, which have no largest value. Bits are strings of 0 and 1."""
 
 import base64
 import binascii
@@ -9,22 +9,6 @@ from pacbound.format.support.errors import InputError
 
 class MessageError(InputError):
     """Bits that name no classifier."""
-
-
-def fixed(value: int, width: int) -> str:
-    return format(value, f"0{width}b") if width else ""
-
-
-def natural(value: int, order: int = 0) -> str:
-    """The exponential-Golomb code of a number from 0 up. Order 0 is Elias gamma of value + 1."""
-    if value < 0:
-        raise ValueError(f"{value} is negative.")
-    digits = format(value + (1 << order), "b")
-    return "0" * (len(digits) - 1 - order) + digits
-
-
-def signed(value: int, order: int = 0) -> str:
-    return natural(2 * value - 1 if value > 0 else -2 * value, order)
 
 
 class Reader:
@@ -38,16 +22,14 @@ class Reader:
         self.position += width
         return int("0" + self._bits[self.position - width : self.position], 2)
 
-    def natural(self, order: int = 0) -> int:
+    def natural(self, order: int = 0, limit: int = 1 << 60, what: str = "number") -> int:
         zeros = self._bits.find("1", self.position, self.position + 48) - self.position
         if zeros < 0:
             raise MessageError("The message ends too early, or holds an absurdly large number.")
         self.position += zeros
-        return self.fixed(zeros + 1 + order) - (1 << order)
-
-    def signed(self, order: int = 0) -> int:
-        value = self.natural(order)
-        return (value + 1) // 2 if value % 2 else -(value // 2)
+        if (value := self.fixed(zeros + 1 + order) - (1 << order)) > limit:
+            raise MessageError(f"The message's {what} is over its limit.")
+        return value
 
     def rest(self) -> str:
         return self._bits[self.position :]
@@ -60,7 +42,7 @@ def to_bytes(bits: str, multiple: int = 1) -> bytes:
 
 
 def from_bytes(raw: bytes) -> str:
-    return fixed(int.from_bytes(raw, "big"), 8 * len(raw))
+    return "".join(f"{byte:08b}" for byte in raw)
 
 
 def to_base64(bits: str) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +10,10 @@ from torch.nn import functional
 
 from pacbound.format import evaluation
 from pacbound.format.layers import images
+from pacbound.format.layers.basic import Head
 from pacbound.format.layers.synthetic import synthetic_images
+from pacbound.format.models.base import Model
+from pacbound.format.models.network import Network
 from pacbound.format.seeds import Stream
 from pacbound.format.support import kernels
 
@@ -81,7 +85,7 @@ def _shrink(maps: Tensor) -> Tensor:
     return (rows[..., 0::2] + rows[..., 1::2]) / 4
 
 
-class Scattering(nn.Module):
+class _Stem(nn.Module):
     """Wavelet maps, centred and turned onto the directions in which synthetic pictures vary most, in that order."""
 
     def __init__(self, shape: tuple[int, ...], size: int, mirror: int, upright: int) -> None:
@@ -100,7 +104,15 @@ class Scattering(nn.Module):
         return kernels.linear(self.maps(self.upright(x)).flatten(1) - self.centre, self.directions)
 
 
-scattering = functools.lru_cache(maxsize=12)(Scattering)
+shared_stem = functools.lru_cache(maxsize=12)(_Stem)
+
+
+class Scattering(Model):
+    option_values: ClassVar = {"size": len(SIZES)} | images.OPTION_VALUES
+
+    def network(self) -> Network:
+        size, mirror, upright = (self.header.options[name] for name in self.option_values)
+        return Network(Head(SIZES[size][3], self.classes, ordered=True), shared_stem(self.shape, size, mirror, upright))
 
 
 @functools.lru_cache(maxsize=2)
@@ -108,9 +120,7 @@ def _synthetic_maps(channels: int, side: int, size: int) -> tuple[Tensor, Tensor
     """The maps of the synthetic pictures, a gain for each channel, and where each feature goes in a mirror."""
     _, grid, count, _ = SIZES[size]
     network, pictures = WaveletMaps(side, grid, second_order=size > 0), synthetic_images(count, channels, side)
-    maps = torch.from_numpy(
-        evaluation.run(network, pictures.numpy(), torch.device("cpu"), "Preparing wavelets")
-    ).double()
+    maps = torch.from_numpy(evaluation.run(network, pictures, torch.device("cpu"), "Preparing wavelets")).double()
     layout = [(weight, group.shape[1]) for weight, group in network.groups(pictures[:1])]
     variances = maps.var(dim=0).split([width for _, width in layout])
     gains = [
@@ -121,11 +131,8 @@ def _synthetic_maps(channels: int, side: int, size: int) -> tuple[Tensor, Tensor
     cells = torch.arange(grid * grid).view(grid, grid).flip(1).flatten()
     mirrored = network(pictures[:8].flip(3)).double()[:, :, cells]
     partners = torch.cdist(mirrored.transpose(0, 1).flatten(1), maps[:8].transpose(0, 1).flatten(1)).argmin(dim=1)
-    return (
-        maps.flatten(1),
-        torch.cat(gains).repeat_interleave(grid * grid),
-        (partners[:, None] * grid**2 + cells).flatten(),
-    )
+    places = (partners[:, None] * grid**2 + cells).flatten()
+    return maps.flatten(1), torch.cat(gains).repeat_interleave(grid * grid), places
 
 
 @functools.lru_cache(maxsize=6)

@@ -1,26 +1,29 @@
 """A classifier that is a table of labels over the L^G cells of a bottleneck, and the prior that stands behind it."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.certificate import DatasetInfo, PriorInfo
+from pacbound.format.assumptions import Assumptions
+from pacbound.format.certificate import Certificate, DatasetInfo
 from pacbound.format.layers.bottleneck import DiscreteBottleneck
-from pacbound.format.layers.communication import makes_hard_choices
 from pacbound.format.messages.bits import MessageError
-from pacbound.format.messages.message import Header
-from pacbound.format.models.network import Network, Prior, copy_of
-from pacbound.format.priors import priors, probes, user
-from pacbound.format.priors.weights import Weights, load_into, weights_sha256
+from pacbound.format.messages.in_subspace import Header
+from pacbound.format.models.network import Classifier, Network
+from pacbound.format.priors import user
+from pacbound.format.priors.base import Given
+from pacbound.format.priors.ordinary import split_architecture
+from pacbound.format.priors.stored import stored_weights
+from pacbound.format.priors.trained import WithWeights
+from pacbound.format.priors.weights import Weights, load_into
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.modules import copy_of, makes_hard_choices
 
 MAX_CELLS = 1 << 16
 MAX_CODES = 1 << 10
 # The length of a code vector. It is part of the certificate's format.
 _WIDTH = 8
-_FITTED = "The encoder, the codebook and the prior's own table were fitted on the prior split alone."
 
 
 def checked_size(size: object) -> tuple[int, int]:
@@ -83,35 +86,37 @@ def saved_form(network: nn.Module, table: CellTable) -> nn.Module:
     return nn.ModuleDict({"network": network, "table": table})
 
 
-def open_prior(model: Any, data: DatasetInfo, weights: Weights, options: Mapping[str, object]) -> Prior:
-    levels, groups = checked_size(options.get("bottleneck"))
-    built_in = priors.is_built_in(model)
-    with torch.random.fork_rng(devices=[]):
-        network = priors.split_architecture(model, data)
-        table = CellTable(len(data.classes), levels, groups)
-    load_into(saved_form(network, table).eval(), weights)
-    info = PriorInfo(
-        model_sha256=None if built_in else probes.shapes_sha256(network),
-        weights_sha256=weights_sha256(weights),
-        options={"bottleneck": [levels, groups]},
-    )
-    encoder = user.with_logits(network, data).eval()
-    chooses = makes_hard_choices(network)
+class Bottleneck(WithWeights):
+    kind, setting, complete = "bottleneck", "data-dependent", True
 
-    def build(header: Header) -> Network:
-        if header.dim and (header.projector, header.dim) != ("identity", levels**groups):
-            raise MessageError(f"The message is not a table over this prior's {levels**groups:,} cells.")
-        body = copy_of(nn.Sequential(encoder, table) if chooses else nn.Sequential(table)).requires_grad_(False)
-        body[-1].get_parameter("shifts").requires_grad_()
-        return Network(body, None if chooses else encoder)
+    def __init__(self, data: DatasetInfo, model: Any, weights: Weights, size: object) -> None:
+        super().__init__(data, model)
+        self.size, self.weights = checked_size(size), weights
+        with torch.random.fork_rng(devices=[]):
+            self.module, self._table = split_architecture(model, data), CellTable(len(data.classes), *self.size)
+        load_into(saved_form(self.module, self._table).eval(), weights)
+        self._encoder = user.with_logits(self.module, data).eval()
 
-    return Prior(
-        setting="data-dependent",
-        name=user.display_name(model),
-        build=build,
-        options={"tune": 0, "kept": 0, "resolution": 0},
-        complete=True,
-        info=info,
-        weights=weights,
-        assumptions=(_FITTED,) if built_in else (priors.ARCHITECTURE, _FITTED),
-    )
+    @classmethod
+    def stored(cls, claim: Certificate, given: Given) -> Self:
+        assert claim.prior
+        return cls(claim.dataset, given.model, stored_weights(claim, given), claim.prior.options.get("bottleneck"))
+
+    def network(self, header: Header) -> Network:
+        if (header.projector, header.dim) != ("identity", cells := len(self._table.labels)):
+            raise MessageError(f"The message is not a table over this prior's {cells:,} cells.")
+        unchanged = self.unchanged()
+        *_, table = unchanged.body.children()
+        table.get_parameter("shifts").requires_grad_()
+        return Network(unchanged.body, unchanged.stem)
+
+    def unchanged(self) -> Classifier:
+        if makes_hard_choices(self.module):
+            return Classifier(None, copy_of(nn.Sequential(self._encoder, self._table)))
+        return Classifier(self._encoder, copy_of(nn.Sequential(self._table)))
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"options": {"bottleneck": list(self.size)}}
+
+    def assumptions(self) -> Assumptions:
+        return super().assumptions() | {"split-table": None}

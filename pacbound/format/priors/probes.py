@@ -12,7 +12,8 @@ from torch import nn
 
 from pacbound.format import evaluation
 from pacbound.format.certificate import DatasetInfo, ProbeOutputs
-from pacbound.format.models.classifier import Classifier
+from pacbound.format.layers.ties import spoiling_near_ties
+from pacbound.format.models.network import Classifier
 from pacbound.format.seeds import Stream
 
 _VALUES = 8
@@ -31,7 +32,7 @@ def shapes_sha256(network: nn.Module) -> str:
 
 def probe_outputs(classifier: Classifier, data: DatasetInfo) -> ProbeOutputs:
     """None stands for outputs that another machine might not find again: those near a tie, or too sensitive."""
-    with evaluation.spoiling_near_ties():
+    with spoiling_near_ties():
         pairs = zip(_outputs(classifier, data), _outputs(classifier, data, nudge=1e-5), strict=True)
         return tuple(
             tuple(float(f"{value:.6g}") for value in row) if row and _close(row, nudged, _TOLERANCE / 4) else None

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.layers.communication import makes_hard_choices
+from pacbound.format.layers.basic import Head
 from pacbound.format.messages.bits import MessageError
-from pacbound.format.messages.message import TUNES, Header
-from pacbound.format.models.network import Head, Network, copy_of
+from pacbound.format.messages.in_subspace import Header
+from pacbound.format.models import TUNES
+from pacbound.format.models.network import Network
 from pacbound.format.priors import user
-from pacbound.format.support.hooks import watching, with_weights
+from pacbound.format.support.errors import users_code
+from pacbound.format.support.modules import copy_of, makes_hard_choices, watching, with_weights
 
 # Trained weights should move by much less than their own size.
 _GAIN = 0.1
@@ -71,7 +73,7 @@ def _copy(module: nn.Module) -> nn.Module:
 def _new_head(stem: nn.Module, data: DatasetInfo) -> Head:
     # A hub model's stems share their weights, which another of them may have moved.
     device = next(stem.parameters(), torch.empty(0)).device
-    with user.users_code("Running the pretrained network"), torch.no_grad():
+    with users_code("Running the pretrained network"), torch.no_grad():
         return Head(stem.to(device).eval()(user.probe(data)[:1].to(device)).shape[1], len(data.classes), _UnitLength())
 
 

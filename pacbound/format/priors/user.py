@@ -5,8 +5,7 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +13,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pacbound.files import is_full_disk
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.models.network import copy_of
+from pacbound.format.names import display_name
 from pacbound.format.seeds import Stream
-from pacbound.format.support.errors import InputError, PacboundError, require
-from pacbound.guards.tracing import trace
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.libraries import require
+from pacbound.format.support.modules import copy_of
 
 
 class Logits(nn.Module):
@@ -59,33 +58,12 @@ def first_tensor(output: Any) -> Tensor:
     return output
 
 
-def display_name(model: Any) -> str:
-    """Without any folder. A user's model always has a colon, and so never the name of a built-in one."""
-    if isinstance(model, str):
-        source, _, name = model.rpartition(":")
-        return f"{Path(source).name}:{name}" if source.endswith(".py") else model
-    named = model if hasattr(model, "__qualname__") else type(model)
-    return f"{named.__module__}:{named.__name__}"
-
-
-@contextmanager
-def users_code(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except SystemExit as error:
-        raise InputError(f'{doing} ended the program. Put its script under `if __name__ == "__main__":`.') from error
-    except Exception as error:
-        if isinstance(error, PacboundError) or is_full_disk(error):
-            raise
-        raise InputError(f"{doing} failed with {type(error).__name__}: {error}") from error
-
-
 def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
     """A float32 copy on the CPU, in evaluation mode, with its lazy layers made. `model` itself is not touched."""
     name = display_name(model)
     with users_code(f"Building {name}"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        made = _resolve(model) if isinstance(model, str) else model
+        made = resolve(model)
         if not isinstance(made, nn.Module):
             made = made(**_accepted(made, input_shape=data.input_shape, num_classes=len(data.classes)))
         if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
@@ -107,8 +85,6 @@ def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
         rows, outputs = Logits(network)(probe(data)).shape
     if rows != len(probe(data)):
         raise InputError("The model does not return one row of logits for each example in a batch.")
-    if outputs == 2 and _ends_in_a_sigmoid(network, probe(data)):
-        raise InputError("The model ends in a sigmoid, which is always above 0. Return the logit that goes into it.")
     if outputs == len(data.classes):
         return Logits(network)
     if all(name.isdecimal() and int(name) < outputs for name in data.classes):
@@ -119,26 +95,22 @@ def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
     )
 
 
-def _ends_in_a_sigmoid(network: nn.Module, x: Tensor) -> bool:
-    reshaping = ("view", "reshape", "flatten", "squeeze", "unsqueeze", "__getitem__", "size", "shape", "return")
-    operations = [name for name, _ in trace(network, x).steps if name not in reshaping]
-    with torch.no_grad():
-        return operations[-1:] in (["sigmoid"], ["sigmoid_"]) and first_tensor(network(x)).numel() == len(x)
-
-
 def probe(data: DatasetInfo) -> Tensor:
     """A few made-up inputs. The only tokens that every vocabulary has are 0 and 1."""
     values = torch.from_numpy(Stream(0, "probe").uniform(5, *data.input_shape)).float()
     return values.round().long() if data.input_dtype == "int64" else values
 
 
-def _resolve(reference: str) -> Any:
+def resolve(reference: Any) -> Any:
+    """What file.py:name or package.module:name stands for. Anything but text stands for itself."""
+    if not isinstance(reference, str):
+        return reference
     source, _, name = reference.rpartition(":")
     if source == "timm":
         return functools.partial(_from_timm, name)
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
-        raise InputError(f"There is no file {source}. A model is named as file.py:name or package.module:name.")
+        raise InputError(f"There is no file {source}. Name it as file.py:name or package.module:name.")
     # As under `python file.py` or `python -m`, the code can import its neighbours.
     folder = str(Path(source).resolve().parent if is_file else Path.cwd())
     sys.path.insert(0, folder)

@@ -1,22 +1,21 @@
-"""Reading, writing and pinning weights. No file is ever unpickled beyond plain tensors."""
+"""Reading weights, and their fingerprints. No file is ever unpickled beyond plain tensors."""
 
 import hashlib
 import re
 from collections import Counter
-from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pacbound import files
 from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.paths import PRIOR_WEIGHTS, StrPath, as_path
 
 Weights = dict[str, Tensor]
 
 
-def read_weights(given: files.StrPath) -> Weights:
-    path = files.as_path(given)
+def read_weights(given: StrPath) -> Weights:
+    path = as_path(given)
     if not path.is_file():
         raise InputError(f"There is no file of weights at {path}.")
     try:
@@ -37,10 +36,6 @@ def read_weights(given: files.StrPath) -> Weights:
     return {str(name).removeprefix("module." if wrapped else ""): value for name, value in loaded.items()}
 
 
-def write_weights(weights: Weights, path: Path) -> None:
-    files.write_bytes(path, safetensors.torch.save(weights))
-
-
 def weights_of(module: nn.Module) -> Weights:
     return {
         name: value.cpu().clone(memory_format=torch.contiguous_format) for name, value in module.state_dict().items()
@@ -57,7 +52,7 @@ def weights_sha256(weights: Weights) -> str:
 
 def stored_name(sha256: str) -> str:
     """Another prior can never overwrite these weights."""
-    return files.PRIOR_WEIGHTS.format(sha256[:16])
+    return PRIOR_WEIGHTS.format(sha256[:16])
 
 
 def _named_as(wanted: Weights, weights: Weights) -> Weights:

@@ -1,80 +1,24 @@
-"""Algorithm 8 in a whole network: which convolutions it can take, and the body that `conv-filters` names."""
-
-from collections import Counter
-from dataclasses import dataclass
+"""Algorithm 8 as a projector: the message holds each convolution's compressed update."""
 
 import torch
 from torch import Tensor, nn
 
 from pacbound.format.certificate import DatasetInfo
+from pacbound.format.layers.basic import compressed_layers
+from pacbound.format.layers.convolutions import substitute, survey
 from pacbound.format.layers.filters import CompressedConv2d, overlap
 from pacbound.format.messages.bits import MessageError
-from pacbound.format.messages.message import Header
+from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models.network import Network
 from pacbound.format.priors import user
-from pacbound.format.projectors.projectors import MAX_ENTRIES
-from pacbound.format.support.hooks import watching, with_weights
+from pacbound.format.priors.base import Prior
+from pacbound.format.projectors.base import MAX_ENTRIES, Projector, trained_size
+from pacbound.format.projectors.kron_product import KronProduct
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError
 
 
-@dataclass(frozen=True)
-class Site:
-    """A convolution where it stands in a network."""
-
-    name: str
-    conv: nn.Conv2d
-    input_size: tuple[int, int]
-    locations: int
-
-    def draws(self, k: int, p: int) -> int:
-        return self.locations * k * k * p
-
-
-def survey(network: nn.Module, x: Tensor) -> tuple[list[Site], dict[str, str]]:
-    """The convolutions that Algorithm 8 can take on inputs like `x`, and why it cannot take each other layer."""
-    layers = with_weights(network)
-    owners = Counter(id(parameter) for layer in layers.values() for parameter in layer.parameters(recurse=False))
-    seen: dict[nn.Module, set[tuple[int, int, int]]] = {conv: set() for conv in layers.values() if _is_plain(conv)}
-
-    def note(conv: nn.Module, given: Tensor, output: Tensor) -> None:
-        seen[conv].add((given.shape[-2], given.shape[-1], output.shape[-2] * output.shape[-1]))
-
-    with torch.no_grad(), watching(seen, note):
-        network(x)
-
-    sites, left = [], {}
-    for name, layer in layers.items():
-        if isinstance(layer, CompressedConv2d):
-            left[name] = "it is compressed already"
-        elif not isinstance(layer, nn.Conv2d):
-            left[name] = f"it is a {type(layer).__name__}, not a Conv2d"
-        elif layer not in seen:
-            left[name] = "a subclass or a hook changes what it computes"
-        elif len(seen[layer]) != 1:
-            left[name] = "it runs on inputs of several sizes" if seen[layer] else "it is never called"
-        elif owners[id(layer.weight)] > 1:
-            left[name] = "it shares its filter with another layer"
-        else:
-            ((height, width, locations),) = seen[layer]
-            sites.append(Site(name, layer, (height, width), locations))
-    return sites, left
-
-
-def _is_plain(layer: nn.Module) -> bool:
-    return type(layer) is nn.Conv2d and not (layer._forward_hooks or layer._forward_pre_hooks)
-
-
-def substitute(network: nn.Module, layers: dict[nn.Module, nn.Module]) -> nn.Module:
-    """Put each value in the place of its key, wherever that is registered. This changes `network`."""
-    for parent in list(network.modules()):
-        parent._modules.update({name: layers[child] for name, child in parent._modules.items() if child in layers})
-    return layers.get(network, network)
-
-
-def compressed_layers(network: nn.Module) -> list[CompressedConv2d]:
-    return [layer for layer in network.modules() if isinstance(layer, CompressedConv2d)]
-
-
-def with_compressed_updates(header: Header, network: Network, data: DatasetInfo) -> Network:
+def _with_compressed_updates(header: Header, network: Network, data: DatasetInfo) -> Network:
     """Each convolution that shrinks keeps w0 as a shared filter, under an update from Algorithm 8.
 
     A layer's k is the message's k times the layer's overlap. Nothing is drawn until the sizes have been checked.
@@ -108,3 +52,38 @@ def with_compressed_updates(header: Header, network: Network, data: DatasetInfo)
         for position, (site, k) in enumerate(ks.items())
     }
     return Network(substitute(network.body, layers), network.stem)
+
+
+class ConvFilters(Projector):
+    """The first `direct` coordinates are weights themselves. The others span a Kronecker subspace of the rest."""
+
+    def __init__(self, size: int, dim: int, stream: Stream, direct: int) -> None:
+        super().__init__(size, dim, stream)
+        if dim < (smallest := min(direct + 1, size)):
+            raise InputError(
+                f"--dim {dim:,} is too small for conv-filters here: the compressed filters alone take {direct:,} "
+                f"coordinates. Raise --dim to at least {smallest:,}, or raise --epsilon or --eta."
+            )
+        self.direct = direct
+        self.rest = KronProduct(size - direct, dim - direct, stream) if size > direct else None
+        self.gain = self.rest.gain if self.rest else self.gain
+
+    @classmethod
+    def adapt(cls, network: Network, header: Header, prior: Prior) -> Network:
+        return _with_compressed_updates(header, network, prior.data)
+
+    @classmethod
+    def of(cls, body: nn.Module, dim: int, stream: Stream, prior: Prior) -> Projector:
+        return cls(trained_size(body), dim, stream, _stored(body))
+
+    @classmethod
+    def dimensions(cls, body: nn.Module) -> range:
+        # With less than a third of the coordinates, the other layers could not use what the filters find.
+        return range(min(size := trained_size(body), _stored(body) * 3 // 2 + 1), size + 1)
+
+    def forward(self, z: Tensor) -> Tensor:
+        return z if self.rest is None else torch.cat([z[: self.direct], self.rest(z[self.direct :])])
+
+
+def _stored(body: nn.Module) -> int:
+    return sum(layer.k * layer.p for layer in compressed_layers(body))

@@ -1,13 +1,8 @@
 """The failures that a user can act on. Each message names the cause and the way out."""
 
-import importlib
-import shlex
-import sys
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from types import ModuleType
-
-from pydantic import ValidationError
 
 
 class PacboundError(Exception):
@@ -28,16 +23,20 @@ def listing(names: Iterable[object], limit: int = 20) -> str:
     return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
 
 
-def first_problem(error: ValidationError) -> str:
-    """Where a document first departs from its model, and how."""
-    problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {problem['msg']}"
+def is_full_disk(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def refused_value(error: ValidationError) -> str:
-    """To follow the name of an option."""
-    problem = error.errors()[0]
-    return f"cannot be {problem['input']!r:.200}: {problem['msg'].replace('Input should', 'it should')}"
+@contextmanager
+def users_code(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        raise InputError(f'{doing} ended the program. Put its script under `if __name__ == "__main__":`.') from error
+    except Exception as error:
+        if isinstance(error, PacboundError) or is_full_disk(error):
+            raise
+        raise InputError(f"{doing} failed with {type(error).__name__}: {error}") from error
 
 
 @contextmanager
@@ -49,13 +48,3 @@ def reading(what: object, form: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"Cannot read {what} as {form} ({error}). Check the file, or get a new copy.") from error
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or name the command that installs it."""
-    try:
-        return importlib.import_module(module)
-    except (ImportError, RuntimeError) as error:
-        # This interpreter has pacbound already, so its pip adds the extra's dependencies and nothing else.
-        command = shlex.join([sys.executable, "-m", "pip", "install", f"pacbound[{extra}]"])
-        raise InputError(f"This needs {module} ({error}). Run: {command}") from error

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from pacbound import files
-from pacbound.format.support.errors import InputError, first_problem
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import StrPath, as_path
 
 MAX_FILE_BYTES = 64 << 20
 TOLERANCE = 1e-12
@@ -17,6 +17,14 @@ Count = Annotated[int, Field(ge=0, le=2**53)]
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def stored(cls, value: object, where: str) -> Self:
+        """From a part of a certificate, which anyone may have written."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise InputError(f"The certificate is damaged (in {where}, {_first_problem(error)}).") from error
 
 
 class Document(Record):
@@ -29,13 +37,10 @@ class Document(Record):
     def to_json(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
 
-    def save(self, path: files.StrPath) -> None:
-        files.write_text(files.as_path(path), self.to_json())
-
     @classmethod
-    def read(cls, path: files.StrPath) -> Self:
+    def read(cls, path: StrPath) -> Self:
         try:
-            with files.as_path(path).open("rb") as file:
+            with as_path(path).open("rb") as file:
                 raw = file.read(MAX_FILE_BYTES + 1)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. {cls.way_out}".strip()) from error
@@ -48,7 +53,7 @@ class Document(Record):
             faults = {p["type"] for p in error.errors()}
             if "missing" not in faults and any(p["loc"] == ("format_version",) for p in error.errors()):
                 raise InputError(f"{path} has a format_version that this release cannot read. Upgrade it.") from error
-            found = f"{path} is not a pacbound {cls.called} ({first_problem(error)})."
+            found = f"{path} is not a pacbound {cls.called} ({_first_problem(error)})."
             raise InputError(f"{found} {cls.way_out}".strip()) from error
 
 
@@ -61,3 +66,9 @@ def same(a: object, b: object) -> bool:
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
         return len(a) == len(b) and all(map(same, a, b))
     return a == b
+
+
+def _first_problem(error: ValidationError) -> str:
+    """Where a document first departs from its model, and how."""
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {problem['msg']}"

@@ -4,12 +4,11 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pacbound.format.certificate import MAX_EXAMPLE_VALUES, MAX_ROWS
+from pacbound.format.limits import MAX_EXAMPLE_VALUES, MAX_ROWS
 from pacbound.format.support.errors import InputError
 
 MAX_BYTES = 256 << 30
@@ -45,16 +44,3 @@ def batches(shape: tuple[int, ...]) -> Iterator[slice]:
     """Slices of the first axis, each small enough to work on in memory."""
     step = max(1, BATCH_VALUES // max(1, math.prod(shape[1:])))
     return (slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step))
-
-
-def read_array(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:
-    """The rest of a file, which must be exactly the array that its header promised."""
-    array = allocate(shape, dtype, what)
-    for part in batches(shape):
-        raw = file.read(array[part].nbytes)
-        if len(raw) < array[part].nbytes:
-            raise InputError(f"{what} is cut short: its header promises shape {shape}. Get a new copy.")
-        array[part] = np.frombuffer(raw, dtype).reshape(array[part].shape)
-    if file.read(1):
-        raise InputError(f"{what} is longer than the shape {shape} in its header. Get a new copy.")
-    return array

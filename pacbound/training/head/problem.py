@@ -2,30 +2,55 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from pacbound.format.projectors.projectors import KronHead
+from pacbound.format.layers.basic import Head
+from pacbound.format.messages.codebooks import Quantized
+from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.support import kernels
+from pacbound.format.support.errors import DivergedError
 from pacbound.training import beam, objective
+from pacbound.training.effort import EFFORTS
 from pacbound.training.head import curvature, lbfgs
-from pacbound.training.problem import Problem
+from pacbound.training.options import TrainingOptions
+from pacbound.training.problem import Problem, Trained, stiffness, training_sample
+from pacbound.training.runtime import distributed
+from pacbound.training.runtime.checkpoints import digest
+from pacbound.training.runtime.placement import run_resident
+from pacbound.training.subspace import TrainableSubspace
 
 # How many logits are held at once.
 _LOGITS = 1 << 21
 _DOUBTFUL = 3000
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.27
+# A head is trained on at most this many projected numbers. Errors are always counted on every example.
+_HEAD_VALUES = 1 << 27
+# Nor does a small head gain from more examples than this.
+_HEAD_EXAMPLES = 100_000
+# A quarter of the beam's ends are compared roughly, up to this many coordinates in all, and the best few exactly.
+_SHORTLIST_VALUES, _FINALISTS = 1 << 21, 4
 
 
 class HeadProblem(Problem):
     """`x` is on the device, and holds the features already multiplied by the projector's right factor."""
 
-    power = 0.7
+    power, rounds_quickly = 0.7, True
     _metric: tuple[Tensor, beam.Metric] | None = None
+
+    def __init__(self, experiment: Any, subspace: TrainableSubspace, key: str) -> None:
+        super().__init__(experiment, subspace, key)
+        head, right, rows = cast(Head, subspace.body), self.projector.right.T, None
+        if (most := min(_HEAD_VALUES // len(right), max(_HEAD_EXAMPLES, 200 * self.dim))) < len(self.x):
+            rows = training_sample(len(self.x), most)
+            self.labels, self.targets = self.labels[rows], self.targets[rows]
+        x = run_resident(lambda x: kernels.linear(head.features(x), right), self.x, self.device, "Projecting", rows)
+        self.x = x.to(self.device)
 
     @property
     def projector(self) -> KronHead:
@@ -56,6 +81,37 @@ class HeadProblem(Problem):
             chosen = kernels.linear(part, weights).view(len(part), len(candidates), -1).argmax(dim=2)
             wrong += (chosen != right[:, None]).sum(dim=0)
         return wrong
+
+    def train(self, options: TrainingOptions) -> Trained:
+        # An iteration of L-BFGS is one pass over the data.
+        iterations = EFFORTS[options.effort].iterations if options.epochs is None else options.epochs
+        if not (saved := self.checkpoints.load(key := digest(self.key, options))):
+            z, decay = distributed.from_leader(lambda: self.fit(options.price_of_bits, iterations))
+            if not z.isfinite().all():
+                raise DivergedError("Training diverged: its values are not finite. Look for huge values in the data.")
+            self.checkpoints.save(key, saved := {"z": z, "decay": decay})
+        return Trained(saved["z"], saved["decay"], options, key)
+
+    def lattice_step(self, trained: Trained) -> float:
+        return 5.6 / stiffness(factor for _, factor in self.metric(trained.z, trained.decay)) ** 0.5
+
+    def round_to_lattice(self, trained: Trained, step: float, epochs: int | None, key: str) -> list[Quantized]:
+        metric, size = self.metric(trained.z, trained.decay), beam.step_size(trained.z, step)[1]
+        width = EFFORTS[trained.options.effort].width
+        count = max(_FINALISTS, min(width // 4, _SHORTLIST_VALUES // self.dim))
+        points = beam.nearby_points(trained.z.to(self.device) / size, metric, width, count)
+        errors, lengths = self.rough_errors(points), beam.rough_bits(points)
+        worth = objective.errors_per_nat(float(errors[0]), self.dim, self.n, self.delta) * math.log(2)
+        finalists = points[(errors + worth * lengths).topk(_FINALISTS, largest=False).indices].numpy(force=True)
+        # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
+        return [beam.on_grid(point, exponent=0) for point in finalists]
+
+    def restored(self, quantized: Quantized, trained: Trained, step: float) -> Tensor:
+        return beam.step_size(trained.z, step)[1] * torch.from_numpy(quantized.coordinates)
+
+    def minibatch_epochs(self, options: TrainingOptions) -> int:
+        """A head's own epochs are iterations of L-BFGS, which say nothing of how long minibatches need."""
+        return super().minibatch_epochs(replace(options, effort="quick", epochs=None))
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
         """Coordinates, and the weight decay that the bound asks for at those coordinates."""

@@ -8,12 +8,10 @@ import math
 
 import torch
 
-from pacbound.format.messages.message import Quantized
-from pacbound.settings import Settings
+from pacbound.format.messages.codebooks import Quantized
 from pacbound.training import beam
-from pacbound.training.network.coordinates import Trained, network_goal
-from pacbound.training.problem import Problem
-from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.training.network.goal import network_goal
+from pacbound.training.problem import Problem, Trained
 from pacbound.training.runtime.descent import Schedule, descend
 from pacbound.training.runtime.optimizers import Preconditioned
 
@@ -24,11 +22,11 @@ _WIDTH = 64
 class Rounding(Preconditioned):
     """Takes over from the optimizer that trained the coordinates."""
 
-    def __init__(self, problem: Problem, trained: Trained, settings: Settings, lr: float = 0) -> None:
+    def __init__(self, problem: Problem, trained: Trained, lr: float = 0) -> None:
         super().__init__(trained.z.to(problem.device, copy=True).requires_grad_(), lr)
         self.load_state_dict(trained.optimizer)
         # The curvature is about the covariance of a batch's gradient, times the batch's size.
-        self.scale = min(settings.batch_size, len(problem.x)) / trained.decay
+        self.scale = min(trained.options.batch_size, len(problem.x)) / trained.decay
         self.size = 1.0
 
     def prepare(self, index: int, steps: int) -> None:
@@ -51,17 +49,10 @@ class Rounding(Preconditioned):
         self.free, self.stale = free, True
 
 
-def round_progressively(
-    problem: Problem,
-    trained: Trained,
-    step: float,
-    schedule: Schedule,
-    settings: Settings,
-    saved: Checkpoints,
-    key: str,
-) -> Quantized:
-    rounding = Rounding(problem, trained, settings, schedule.lr)
+def round_progressively(problem: Problem, trained: Trained, step: float, schedule: Schedule, key: str) -> Quantized:
+    rounding = Rounding(problem, trained, schedule.lr)
     exponent, rounding.size = beam.step_size(trained.z, step)
-    descend(network_goal(problem, rounding.z, rounding, settings), problem.batches, schedule, saved, key, "Rounding")
+    goal = network_goal(problem, rounding.z, rounding, trained.options)
+    descend(goal, problem.batches, schedule, problem.checkpoints, key, "Rounding")
     rounding.round_to(0)
     return beam.on_grid((rounding.z.detach().cpu() / rounding.size).round().numpy(), exponent)

@@ -1,27 +1,70 @@
 """A codebook of L values, trained together with the coordinates under straight-through gradients."""
 
+import math
+from abc import abstractmethod
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from pacbound.format.layers import codes
-from pacbound.format.messages.message import Codebook, Quantized
-from pacbound.training.problem import Price, Problem
-from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.format.messages.codebooks import Codebook, Quantized
+from pacbound.training.problem import Price, Rounded
+from pacbound.training.quantizers.base import Quantizer
+from pacbound.training.runtime import distributed
 from pacbound.training.runtime.descent import Goal, Schedule, descend
 from pacbound.training.runtime.optimizers import Adam
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
 # A level moves many coordinates at once, so it takes smaller steps.
 _CODEBOOK_PACE = 0.05
+# The peak learning rate under straight-through gradients, in deviations of a coordinate.
+_LR = 0.015
+DEFAULT_LEVELS = 7
 
 
-def kmeans_start(z: Tensor, levels: int) -> Tensor:
-    return codes.kmeans(z[:, None], levels)[:, 0].sort().values
+class LearnedCodebook(Quantizer):
+    searched = "levels"
 
+    @abstractmethod
+    def first_levels(self, z: Tensor, levels: int) -> Tensor: ...
 
-def uniform_start(z: Tensor, levels: int) -> Tensor:
-    return torch.linspace(float(z.min()), float(z.max()), levels) if levels > 1 else z.mean()[None]
+    def first_points(self) -> list[Tensor]:
+        """Coordinates to start from. The one that quantizes best is trained."""
+        return [self.trained.z]
+
+    def quantize(self) -> Rounded:
+        problem, points = self.problem, self.first_points()
+
+        def best_start() -> tuple[Rounded, Tensor, Tensor]:
+            starts = [(z, self.first_levels(z, self.options.levels or DEFAULT_LEVELS)) for z in points]
+            return min(((problem.best([as_sent(*s)]), *s) for s in starts), key=lambda found: found[0].score)
+
+        before, z, levels = distributed.from_leader(best_start)
+        lr = _LR * max(float(z.square().mean().sqrt()), 1e-3)
+        schedule = problem.quantizing_schedule(self.trained, self.options.quant_epochs, 0.5, lr)
+        if not schedule.epochs:
+            return before
+        # A short run needs longer steps to move a coordinate to another level at all.
+        steps = schedule.epochs * len(problem.x) / schedule.batch_size
+        schedule = replace(schedule, lr=lr * min(max(math.sqrt(1000 / steps), 1), 8))
+        return min(before, problem.best([self._train(z, levels, schedule)]), key=lambda rounded: rounded.score)
+
+    def _train(self, z: Tensor, codebook: Tensor, schedule: Schedule) -> Quantized:
+        problem, stage = self.problem, f"Quantizing to {len(codebook)} levels"
+        z, codebook = (tensor.to(problem.device, copy=True).requires_grad_() for tensor in (z, codebook))
+        price = Price(problem, self.trained.options.price_of_bits)
+        goal = Goal(
+            [z, codebook],
+            lambda x, targets: problem.losses(quantize(z, codebook), x, targets),
+            penalty_gradient=lambda: torch.autograd.grad(smooth_length(z, codebook), z, price.value)[0],
+            after_epoch=price.update,
+            state=[price.value],
+            optimizer=Adam([([z], schedule.lr), ([codebook], schedule.lr * _CODEBOOK_PACE)]),
+        )
+        descend(goal, problem.batches, schedule, problem.checkpoints, self.unfinished, stage)
+        return as_sent(z, codebook)
 
 
 def quantize(z: Tensor, codebook: Tensor) -> Tensor:
@@ -40,26 +83,9 @@ def smooth_length(z: Tensor, codebook: Tensor) -> Tensor:
     return -(counts * (counts / len(z) + 1e-6).log()).sum()
 
 
-def to_table(z: Tensor, codebook: Tensor) -> Quantized:
+def as_sent(z: Tensor, codebook: Tensor) -> Quantized:
     """As it will be sent: float16 values, and no level that is empty or repeated."""
     z, codebook = z.detach().cpu(), codebook.detach().cpu()
     sent = codebook.clamp(-_FLOAT16_MAX, _FLOAT16_MAX).half().numpy() + np.float16(0)
     values, symbols = np.unique(sent[codes.nearest(z[:, None], codebook[:, None]).numpy()], return_inverse=True)
     return Quantized(Codebook(values), symbols)
-
-
-def train_together(
-    problem: Problem, z: Tensor, codebook: Tensor, schedule: Schedule, rate_weight: float, saved: Checkpoints, key: str
-) -> Quantized:
-    z, codebook = (tensor.to(problem.device, copy=True).requires_grad_() for tensor in (z, codebook))
-    price = Price(problem, rate_weight)
-    goal = Goal(
-        [z, codebook],
-        lambda x, targets: problem.losses(quantize(z, codebook), x, targets),
-        penalty_gradient=lambda: torch.autograd.grad(smooth_length(z, codebook), z, price.value)[0],
-        after_epoch=price.update,
-        state=[price.value],
-        optimizer=Adam([([z], schedule.lr), ([codebook], schedule.lr * _CODEBOOK_PACE)]),
-    )
-    descend(goal, problem.batches, schedule, saved, key, f"Quantizing to {len(codebook)} levels")
-    return to_table(z, codebook)

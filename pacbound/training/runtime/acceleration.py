@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format.evaluation import as_input
-from pacbound.format.models.network import channels_last
-from pacbound.format.support.hooks import watching
+from pacbound.format.layers.basic import channels_last
+from pacbound.format.support.modules import watching
 from pacbound.training.runtime.batches import Batches
 
 

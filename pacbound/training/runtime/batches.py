@@ -8,11 +8,12 @@ from torch import Tensor
 
 from pacbound.format import evaluation
 from pacbound.training.runtime import distributed
+from pacbound.training.runtime.placement import resident
 
 
 class Batches:
     def __init__(self, x: np.ndarray | Tensor, targets: Tensor, device: torch.device) -> None:
-        self.device, self.x, self.targets = device, evaluation.resident(x, device), targets.to(device)
+        self.device, self.x, self.targets = device, resident(x, device), targets.to(device)
 
     def __len__(self) -> int:
         return len(self.x)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from pacbound import download
 from pacbound.format.data.builtin import file_formats
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -57,7 +56,7 @@ class _Cifar:
         for names, archive in ((binary, f"{self.name}-binary.tar.gz"), (pickled, f"{self.name}-python.tar.gz")):
             paths = [folder / name for name in names]
             if not all(map(Path.is_file, paths)) and (folder / archive).is_file():
-                download.unpack(folder / archive, names)
+                file_formats.unpack(folder / archive, names)
             if all(map(Path.is_file, paths)):
                 *train, test = map(self._batch, paths)
                 return (np.concatenate([x for x, _ in train]), np.concatenate([y for _, y in train])), test

@@ -1,4 +1,4 @@
-"""The file formats of the built-in datasets, and NumPy's. None of them can run code."""
+"""The file formats of the built-in datasets. None of them can run code."""
 
 import codecs
 import gzip
@@ -7,13 +7,15 @@ import math
 import pickle
 import pickletools
 import struct
-import zipfile
+import tarfile
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from pacbound.format.support import storage
+from pacbound.format.data.npz import read_array
 from pacbound.format.support.errors import InputError, reading
 
 MAX_BUILTIN_BYTES = 512 << 20
@@ -33,7 +35,7 @@ def read_idx(path: Path, axes: int) -> np.ndarray:
             raise ValueError(f"it does not start as an array of bytes with {axes} axes does")
         shape = struct.unpack(f">{axes}I", file.read(4 * axes))
         _check_builtin_size(math.prod(shape), path)
-        return storage.read_array(file, shape, np.uint8, str(path))
+        return read_array(file, shape, np.uint8, str(path))
 
 
 def read_cifar_binary(path: Path, label_bytes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -89,25 +91,15 @@ def read_svhn(path: Path) -> tuple[np.ndarray, np.ndarray]:
         return content["X"].transpose(3, 2, 0, 1), content["y"].ravel().astype(np.int64) % 10
 
 
-def npz_names(path: Path) -> list[str]:
-    with reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
-        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-
-
-def read_npz(path: Path, name: str) -> np.ndarray:
-    what = f"{name} in {path}"
-    with reading(what, "an array"), zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-        return _read_npy(file, archive.getinfo(f"{name}.npy").file_size, what)
-
-
-def _read_npy(file: IO[bytes], size: int, what: str) -> np.ndarray:
-    npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = read_header(file)
-    if dtype.hasobject:
-        raise InputError(f"{what} holds Python objects, which are unsafe to load. Save it after .astype(str or float).")
-    if not shape or storage.check_size(shape, dtype, what) > size:
-        raise ValueError(f"its header promises shape {shape}, which the content does not match")
-    if fortran:
-        return storage.read_array(file, (math.prod(shape[1:]), shape[0]), dtype, what).reshape(shape[::-1]).T
-    return storage.read_array(file, shape, dtype, what)
+def unpack(archive: Path, members: Sequence[str]) -> None:
+    """Put the named files, and no others, beside the archive."""
+    with (
+        reading(archive, "an archive"),
+        tarfile.open(archive) as tar,
+        tempfile.TemporaryDirectory(prefix=".writing-", dir=archive.parent) as scratch,
+    ):
+        for member in tar:
+            if member.name in members and member.isfile():
+                tar.extract(member, scratch, filter="data")
+                (archive.parent / member.name).parent.mkdir(exist_ok=True)
+                Path(scratch, member.name).replace(archive.parent / member.name)

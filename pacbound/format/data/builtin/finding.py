@@ -2,26 +2,26 @@
 
 import importlib.util
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from pacbound import download, files
 from pacbound.format.data.arrays import Arrays
 from pacbound.format.data.builtin.catalogue import DATASETS, DIGITS, Pair
 from pacbound.format.data.source import Request, Source
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support.errors import InputError
+from pacbound.format.support.paths import as_path, cache_dir
 
 DIGITS_TRAIN = 1437
-BUILTIN = ("digits", *DATASETS)
 
 
 def open_builtin(name: str, data_dir: Path | None, request: Request) -> Source:
     if name == "digits":
         classes, shape, pairs = DIGITS, (1, 8, 8), _digits()
     else:
-        root = files.as_path(data_dir or os.environ.get("PACBOUND_DATA_DIR") or files.cache_dir())
+        root = as_path(data_dir or os.environ.get("PACBOUND_DATA_DIR") or cache_dir())
         classes, shape, pairs = DATASETS[name].classes, DATASETS[name].shape, _find(name, root, request.download)
     sources = []
     for x, y in pairs:
@@ -29,14 +29,14 @@ def open_builtin(name: str, data_dir: Path | None, request: Request) -> Source:
             raise InputError(f"The files of {name} do not hold {shape} images of {len(classes)} classes. Replace them.")
         source = Arrays(name, x, y, request)
         source.kind, source.classes = "builtin", classes
-        source.assumptions = (f"The image size, pixel range and classes of {name} are constants.",)
+        source.assumptions = {"built-in-data": name}
         sources.append(source)
     train, test = sources
     train.test = test
     return train
 
 
-def _find(name: str, root: Path, may_download: bool) -> tuple[Pair, Pair]:
+def _find(name: str, root: Path, download: Callable[..., None] | None) -> tuple[Pair, Pair]:
     dataset = DATASETS[name]
     folders = [root / name, *(root / folder for folder in dataset.folders)]
     # MNIST and Fashion-MNIST have the same file names, so only a folder's name tells which of them it holds.
@@ -50,8 +50,8 @@ def _find(name: str, root: Path, may_download: bool) -> tuple[Pair, Pair]:
         f"Put {', '.join(dataset.checksums)} from {dataset.mirrors[0]} in {root / name}, "
         "or name the folder that has the dataset with --data-dir."
     )
-    if may_download:
-        download.fetch(dataset.mirrors, dataset.checksums, root / name, by_hand)
+    if download:
+        download(dataset.mirrors, dataset.checksums, root / name, by_hand)
         if found := dataset.read(root / name):
             return found
     raise InputError(f"{name} is not in {root}. {by_hand}")

@@ -1,5 +1,6 @@
 """Images of any size and mode, decoded to 8-bit pixels of one size."""
 
+import hashlib
 import io
 import os
 import warnings
@@ -47,11 +48,12 @@ class ImageSchema(Record):
 
 class Images(Source):
     def __init__(self, name: str, names: Sequence[str], image: Callable[[int], Stored], request: Request) -> None:
-        self.name, self.kind = name, "images"
+        self.name, self.kind, self.assumptions = name, "images", {}
         self._names, self._image, self._side = names, image, request.image_side
-        self._resize, self._version = request.resize, request.version
+        self._resize, self._inspects = request.resize, request.format.inspects_images
         self.needs_split = request.image_side is None and request.resize is None
         self._new = request.form is not None
+        self._digests = np.zeros((len(names), 32), np.uint8)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -77,7 +79,7 @@ class Images(Source):
 
         found = self._decoded(rows[:FIT_IMAGES], MAX_FITTED_SIDE, described)
         widths, heights, colours, depths, brightest = zip(*found, strict=True)
-        if self._version > 1:
+        if self._inspects:
             # A sensor of 8, 10 or 12 bits often writes into 16.
             white = 2 ** min(max(max(brightest).bit_length(), 1), 16) - 1 if any(brightest) else None
             schema = ImageSchema(image_side=None, depths=tuple(sorted(set(depths))), white=white).model_dump(
@@ -99,7 +101,7 @@ class Images(Source):
         # Arrays of pixels have no schema, and 8 bits.
         schema = form.read(ImageSchema) if form.preparation else ImageSchema(image_side=None, depths=(8,))
 
-        def resized(image: Image.Image) -> np.ndarray:
+        def resized(image: Image.Image) -> tuple[np.ndarray, bytes]:
             depth, image = image.info[_DEPTH], _in_8_bits(image, schema.white or _WHITE).convert(_MODES[channels])
             # The two depths mean the same only if 16 bits are used in full, which a nearly black image does not show.
             other = self._new and depth not in (schema.depths or (depth,))
@@ -108,17 +110,21 @@ class Images(Source):
                     f"{self.name} has images of {depth} bits, and the certified ones had {24 - depth}, with "
                     "another range of values. Save them as those were."
                 )
+            digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
             if self._resize:
-                return self._resize(image)
+                return self._resize(image), digest
             image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=_GAP)
-            return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+            return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1), digest
 
-        for place, pixels in enumerate(
-            self._decoded(rows, MAX_PIXELS if self._resize else max(width, height), resized)
-        ):
-            out[place] = pixels
+        side = MAX_PIXELS if self._resize else max(width, height)
+        for place, (pixels, digest) in enumerate(self._decoded(rows, side, resized)):
+            out[place], self._digests[rows[place]] = pixels, np.frombuffer(digest, np.uint8)
             progress.report(f"Reading {self.name}", place + 1, len(rows))
         return out
+
+    def identities(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The pixels before they are resized, since another release of Pillow may resize them a little differently."""
+        return self._digests[rows] if self._inspects else x
 
     def _decoded[T](self, rows: np.ndarray, side: int, use: Callable[[Image.Image], T]) -> Iterator[T]:
         """`use` of each image, in order. Decoding has several threads, but the source is only called from this one."""
@@ -157,7 +163,7 @@ class Images(Source):
 
 def from_arrays(arrays: Arrays, request: Request) -> Images:
     """Arrays of pixels as images, for a network that resizes them in its own way."""
-    x = arrays.contents(np.zeros(0))
+    x = arrays.x
     if x.ndim != 4 or x.shape[1] not in _MODES or x.dtype != np.uint8:
         raise InputError(f"The model needs 8-bit grey or RGB images, and {arrays.name} holds {x.dtype} {x.shape[1:]}.")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pacbound.format.data.images.decoding import Images
-from pacbound.format.data.labels import codes
+from pacbound.format.data.related import codes
 from pacbound.format.data.source import Request
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.progress import log
@@ -32,12 +32,13 @@ def open_images(path: Path, request: Request) -> Images:
     try:
         if not request.labelled:
             return _images(path, _image_files(path) if path.is_dir() else [path], request)
+        loosely = request.format.inspects_images
         folders = [folder for folder in _entries(path) if folder.is_dir()]
-        parts = {_stage(folder, request.version): folder for folder in folders}
-        others = TEST_FOLDERS if request.version == 1 else (*TEST_FOLDERS, "dev", "eval", "pred")
+        parts = {_stage(folder, loosely): folder for folder in folders}
+        others = (*TEST_FOLDERS, "dev", "eval", "pred") if loosely else TEST_FOLDERS
         if "train" not in parts or not parts.keys() <= {"train", *others}:
             return _classified(path, request)
-        if len(parts) < len(folders) and request.version > 1:
+        if len(parts) < len(folders) and loosely:
             raise InputError(f"{path} has several folders for one split: {listing(map(_name, folders))}. Merge them.")
         source, ungrouped = _classified(parts["train"], request), replace(request, group=None)
         source.name = path.resolve().name
@@ -49,9 +50,9 @@ def open_images(path: Path, request: Request) -> Images:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
-def _stage(folder: Path, version: int) -> str:
+def _stage(folder: Path, loosely: bool) -> str:
     name = folder.name.lower()
-    return found[1] if version > 1 and (found := _STAGE.fullmatch(name)) else name
+    return found[1] if loosely and (found := _STAGE.fullmatch(name)) else name
 
 
 def _name(path: Path) -> str:
@@ -95,7 +96,7 @@ def _classified(folder: Path, request: Request) -> Images:
     source = _images(folder, [file for files in members for file in files], request)
     source.labels = np.repeat(np.arange(len(classes)), list(map(len, members)))
     source.classes = tuple(map(_name, classes))
-    source.assumptions = ("The classes are the folders' names, taken as declared without seeing the images.",)
+    source.assumptions = {"folder-classes": None}
     if request.group:
         inside = (file.relative_to(each) for each, files in zip(classes, members, strict=True) for file in files)
         source.groups = codes(np.array([_group(path, request.group) for path in inside]))

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pacbound.format.data.labels import label_text
+from pacbound.format.data.class_names import label_text
 from pacbound.format.data.scaling import Scale
 from pacbound.format.data.source import Form
 from pacbound.format.data.tables.database import MAX_COLUMNS, NOT_A_NUMBER
@@ -98,7 +98,7 @@ def _digest(text: str) -> str:
 
 
 def fit_features(
-    base: TableSchema, samples: list[Sample], table: str, rows: int, delimiter: str, version: int
+    base: TableSchema, samples: list[Sample], table: str, rows: int, delimiter: str, tidied: bool
 ) -> TableSchema:
     decimal = _decimal_mark(samples, table, delimiter)
     numbers, categories, ignored = [], [], {}
@@ -106,7 +106,7 @@ def fit_features(
         often = max(2, RARE * len(sample.texts))
         spelt, merged = Counter(sample.texts), Counter[str]()
         for text, count in sorted(spelt.items()):
-            merged[_digest(text) if version > 1 else text] += count
+            merged[_digest(text) if tidied else text] += count
         counts = merged.most_common()
         common = tuple(text for text, count in counts[:MAX_CATEGORIES] if count >= often)
         values = sample.values(decimal)
@@ -118,7 +118,7 @@ def fit_features(
             flagged = len(sample.texts) - len(values) >= often
             numbers.append(Number(column=sample.column, scale=Scale.standard(values), flagged=flagged))
         elif common:
-            coverage = sum(merged[value] for value in common) / len(sample.texts) if version > 1 else None
+            coverage = sum(merged[value] for value in common) / len(sample.texts) if tidied else None
             categories.append(Category(column=sample.column, values=common, coverage=coverage))
         else:
             ignored[sample.column] = "text that does not repeat"

@@ -34,7 +34,7 @@ class Layout:
 
 
 def find_layout(
-    path: Path, text: str, known_names: Collection[str], *, may_have_header: bool, single: bool, version: int
+    path: Path, text: str, known_names: Collection[str], *, may_have_header: bool, single: bool, tidied: bool
 ) -> Layout:
     """`known_names` are column names that the caller expects; `single` allows a table of one column."""
     sample = text if len(text) < SAMPLE_CHARACTERS else text[:SAMPLE_CHARACTERS].rpartition("\n")[0]
@@ -56,7 +56,7 @@ def find_layout(
             "others, or remove it."
         )
     named = any(name in top for name in known_names if not _NUMBER.fullmatch(name))
-    named |= version > 1 and _numbers_name_columns(top, below)
+    named |= tidied and _numbers_name_columns(top, below)
     header = top if may_have_header and (named or _is_header(top, below)) else None
     filled = max(at + 1 for record in (top, *below) for at, cell in enumerate(record) if cell or at == 0)
     return Layout(delimiter, first, header, width, filled)

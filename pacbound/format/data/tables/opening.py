@@ -21,10 +21,12 @@ def open_table(path: Path, request: Request) -> TableSource:
 
     def layout_of(text: str) -> Layout:
         header = schema is None or schema.header
-        return find_layout(path, text, names, may_have_header=header, single=single, version=request.version)
+        return find_layout(
+            path, text, names, may_have_header=header, single=single, tidied=request.format.tidies_tables
+        )
 
     # Format 1 gives a file to DuckDB as it is.
-    if request.version == 1:
+    if not request.format.tidies_tables:
         cells = Cells.of_strict_file(path, layout := layout_of(strict_sample(path)))
     else:
         layout = layout_of(text := tidying.read_text(path))

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from pacbound.format.data.arrays import as_array
-from pacbound.format.data.labels import as_labels, codes, label_text
+from pacbound.format.data.class_names import label_text
+from pacbound.format.data.labels import as_labels
+from pacbound.format.data.related import codes
 from pacbound.format.data.scaling import rescaled
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables import new_rows
@@ -64,9 +66,9 @@ class TableSource(Source):
         self._cells, self._layout, self._text = cells, layout, request.text
         self._header = layout is None or layout.header is not None
         self._columns = _distinct_names((layout.header or [""] * layout.width) if layout else cells.names)
-        self._version, self._new = request.version, request.form is not None
+        self._tidied, self._new = request.format.tidies_tables, request.form is not None
         # A column that format 1 took for numbers had no true or false in it, so new data may have them.
-        if self._version > 1 or self._new:
+        if self._tidied or self._new:
             cells.read_truth_as_numbers()
         if schema := known_schema(self.name, request):
             self._columns = self._named_as_in(schema)
@@ -93,9 +95,7 @@ class TableSource(Source):
                     f"There is no '{self._group}' at {self.place(int(np.argmax(groups == '')))}. Fill it in."
                 )
             self.groups = codes(groups)
-        self.assumptions = (
-            "The table's columns, and its file's layout, were fixed without seeing the certified rows.",
-        )
+        self.assumptions = {"table-layout": None}
 
     def __len__(self) -> int:
         return self._size
@@ -164,7 +164,7 @@ class TableSource(Source):
         if self._text:
             return fit_text(base, samples, self.name).form()
         delimiter = self._layout.delimiter if self._layout else ","
-        return fit_features(base, samples, self.name, len(self), delimiter, self._version).form()
+        return fit_features(base, samples, self.name, len(self), delimiter, self._tidied).form()
 
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         schema = form.read(TableSchema)
@@ -180,6 +180,7 @@ class TableSource(Source):
         return out
 
     def text_columns(self, form: Form, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns that are not numbers, as a hash for each row. No classifier gets these."""
         schema = form.read(TableSchema)
         # A column of two values cannot say whom a row belongs to.
         others = {self._label, self._group, schema.text, *(number.column for number in schema.numbers)}

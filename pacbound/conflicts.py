@@ -1,0 +1,68 @@
+"""Options that contradict each other."""
+
+from pathlib import Path
+
+from pacbound.format import evaluation
+from pacbound.format.names import check_name, is_built_in, is_hub
+from pacbound.format.support.errors import InputError
+from pacbound.guards import leaks
+from pacbound.priors.options import PriorOptions
+from pacbound.priors.pretrained import source_of
+from pacbound.settings import Settings, flag
+
+
+def check_settings(settings: Settings) -> None:
+    """Refuse options that contradict each other, before anything is read."""
+    check_name(model := settings.model)
+    prior = settings.only(PriorOptions)
+    transfer = prior.is_transfer
+    from_hub, with_prior = is_hub(model), transfer or settings.prior_fraction is not None
+    conflicts = [
+        (transfer and model is None, "Pretrained weights need the --model that they belong to."),
+        (
+            transfer and settings.prior_fraction,
+            "--prior-fraction trains its own prior, so it takes no pretrained weights.",
+        ),
+        (
+            str(model).startswith("timm:") and transfer and not from_hub and not settings.prior_weights,
+            f"{model} is an architecture alone. Name its weights with their tag, as in timm:resnet18.a1_in1k.",
+        ),
+        (from_hub and settings.prior_weights, f"{model} brings its own weights. Leave out --prior-weights."),
+        (
+            settings.pretrained_on is not None and is_built_in(model) and not settings.prior_weights,
+            "--pretrained-on describes weights, and a built-in model has none. Give them with --prior-weights.",
+        ),
+        (
+            settings.resolution and (not from_hub or settings.tune == "none"),
+            "--resolution is for tuning hf: and timm: models.",
+        ),
+        (isinstance(settings.teacher, Path) and model is None, "--teacher holds weights for a --model. Name that too."),
+        (
+            settings.bottleneck and not settings.prior_fraction,
+            "--bottleneck is fitted on a prior split. Give --prior-fraction.",
+        ),
+        (
+            settings.step and settings.quantizer != "lattice" and (settings.levels or settings.quantizer),
+            "--step belongs to --quantizer lattice, and --levels to kmeans and uniform. Give one of them.",
+        ),
+        (
+            settings.model_options and prior.kind != "seeded",
+            "This model has no options. --model-options is for a built-in model from scratch.",
+        ),
+        *(
+            (not allowed and getattr(settings, name), f"{flag(name)} needs {needed}.")
+            for name, allowed, needed in (
+                ("tune", with_prior, "a prior: pretrained weights with --pretrained-on, or --prior-fraction"),
+                ("prior_epochs", settings.prior_fraction, "--prior-fraction"),
+            )
+        ),
+    ]
+    for found, reason in conflicts:
+        if found:
+            raise InputError(reason)
+    if transfer and not source_of(prior):
+        raise InputError(
+            "Weights that have seen the certified examples give a false bound, so name the data that these were "
+            f"trained on with --pretrained-on. {leaks.WAY_OUT}"
+        )
+    evaluation.choose_device(settings.device)

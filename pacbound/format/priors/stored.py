@@ -1,0 +1,106 @@
+"""Opening a prior that a certificate declares, and knowing it for the same one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from pacbound.format import evaluation
+from pacbound.format.certificate import Certificate, PriorInfo
+from pacbound.format.models.network import Classifier
+from pacbound.format.names import check_name, display_name, is_built_in, is_hub
+from pacbound.format.priors import PRIORS, probes
+from pacbound.format.priors.base import Given, Prior
+from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+from pacbound.format.priors.weights import Weights, read_weights, stored_name
+from pacbound.format.support.errors import InputError, users_code
+
+
+def open_declared(claim: Certificate, given: Given) -> Prior:
+    info, model = claim.prior or PriorInfo(), claim.model if given.model is None else given.model
+    check_name(given.model)
+    if info.projector is None and given.projector is not None:
+        raise InputError("This certificate rests on no projector of a user's. Leave out --projector.")
+    for option, named in (("model", not is_built_in(claim.model) and claim.model), ("projector", info.projector)):
+        if named and getattr(given, option) is None:
+            raise InputError(
+                f"This certificate is for the {option} {named}. Nothing that a certificate names is run or "
+                f"fetched, so name the {option} yourself with --{option}."
+            )
+    kind = info.kind or _kind_in_format_1(info, claim.model)
+    if is_hub(model) != (kind == "hub"):
+        raise InputError(f"This certificate is for the model {claim.model}, and {display_name(model)} is not its kind.")
+    if given.prior_weights and (info.weights_sha256 is None or kind == "hub"):
+        raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
+    prior = PRIORS[kind].stored(claim, replace(given, model=model))
+    if prior.setting == "data-dependent" and not claim.dataset.options.get("prior_fraction"):
+        raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
+    prior.projector = given.projector
+    return prior
+
+
+def _kind_in_format_1(info: PriorInfo, model: str) -> str:
+    if info.weights_sha256 is None:
+        return "seeded" if is_built_in(model) else "architecture"
+    if info.pretrained_on is not None:
+        return "hub" if "classifier" in info.options else "weights"
+    return "bottleneck" if "bottleneck" in info.options else "split"
+
+
+def stored_weights(claim: Certificate, given: Given) -> Weights:
+    if given.prior_weights:
+        return read_weights(given.prior_weights)
+    # What `compute` and `load` return carries its prior's weights with it.
+    if held := getattr(claim, "_weights", None):
+        return held
+    name = stored_name((claim.prior or PriorInfo()).weights_sha256 or "")
+    if not (given.folder and (given.folder / name).exists()):
+        raise InputError(f"The prior's weights are not beside the certificate as {name}. Give --prior-weights.")
+    return read_weights(given.folder / name)
+
+
+def prior_info(prior: Prior) -> PriorInfo | None:
+    """The certificate's field `prior`."""
+    own: dict[str, Any] = {} if prior.projector is None else {"projector": display_name(prior.projector)}
+    if not (found := prior.identity() | own):
+        return None
+    return PriorInfo(kind=prior.kind if prior.data.format.spells_out else None, **found)
+
+
+def recognised_classifier(claim: Certificate, prior: Prior, x: np.ndarray | None, device: torch.device) -> Classifier:
+    if problem := _other_prior(claim, prior):
+        raise InputError(problem)
+    classifier = claim.message.decoded().classifier(prior)
+    if not probes.computes_the_same(claim.probe_outputs, classifier, claim.dataset):
+        raise InputError("This is not the certified model: with the same message, it computes something else.")
+    if x is not None:
+        refuse_dependent_outputs(prior, classifier, x, device)
+    return classifier
+
+
+def refuse_dependent_outputs(prior: Prior, classifier: Classifier, x: np.ndarray, device: torch.device) -> None:
+    """Trained weights can wake a dependence on the batch that a user's initial ones hid, and then no bound holds."""
+    if not (prior.model is None or is_built_in(prior.model) or is_hub(prior.model)):
+        with users_code("Running the model"):
+            refuse_batch_dependence(classifier.to(device), evaluation.as_input(x[:32], device))
+
+
+def _other_prior(claim: Certificate, prior: Prior) -> str | None:
+    claimed, found = claim.prior or PriorInfo(), prior_info(prior) or PriorInfo()
+    if claimed.weights_sha256 != found.weights_sha256:
+        return "These are not the certified prior's weights: they have another fingerprint."
+    if claimed.model_sha256 != found.model_sha256:
+        return "This is not the certified model: its weights have other shapes, or are defined in another order."
+    # Code is known by what it computes, so it may be renamed. Whether a leak check ran is the author's word.
+    ignored = {"projector", "leak_check"} if found.pretrained_on else {"projector"}
+    if claimed.model_dump(exclude=ignored) != found.model_dump(exclude=ignored) or _misnamed(claim, prior):
+        return "The field prior does not prior_info the prior that this certificate rests on."
+    return None
+
+
+def _misnamed(claim: Certificate, prior: Prior) -> bool:
+    """A built-in model must go by its name, and no other model by such a name."""
+    if prior.kind == "seeded":
+        return False
+    return claim.model != prior.model if is_built_in(prior.model) else ":" not in claim.model

@@ -1,0 +1,42 @@
+"""The options that decide the prior."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pacbound.format.names import is_built_in, is_hub
+from pacbound.format.projectors import PROJECTORS
+
+
+@dataclass(frozen=True)
+class PriorOptions:
+    model: Any
+    projector: Any
+    prior_weights: Path | None
+    pretrained_on: str | None
+    tune: str | None
+    resolution: int | None
+    prior_fraction: float | None
+    bottleneck: tuple[int, int] | None
+    prior_epochs: int | None
+    effort: str
+    seed: int
+
+    @property
+    def kind(self) -> str:
+        """Its name in the registry of priors."""
+        if is_hub(self.model):
+            return "hub"
+        if self.prior_weights is not None or self.pretrained_on is not None:
+            return "weights"
+        if self.prior_fraction:
+            return "bottleneck" if self.bottleneck else "split"
+        return "seeded" if self.model is None or is_built_in(self.model) else "architecture"
+
+    @property
+    def is_transfer(self) -> bool:
+        return self.kind in ("hub", "weights")
+
+    @property
+    def own_projector(self) -> Any:
+        return None if self.projector in list(PROJECTORS.kinds) else self.projector

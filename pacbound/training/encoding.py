@@ -1,0 +1,99 @@
+"""Writing a message. Only the decoder is frozen: any bits that decode will do."""
+
+import bisect
+
+import constriction
+import numpy as np
+
+from pacbound.format.messages import Opening
+from pacbound.format.messages.bits import from_bytes
+from pacbound.format.messages.codebooks import Codebook, Grid, Quantized
+from pacbound.format.messages.in_subspace import DIM_ORDER, Header
+from pacbound.format.messages.symbols import CATEGORICAL, Counts, range_decoder
+from pacbound.format.models import MODELS
+from pacbound.format.projectors import PROJECTORS
+
+_CHUNK = 1 << 14
+
+
+def encode(opening: Opening, header: Header, quantized: Quantized) -> str:
+    if len(quantized.symbols) != header.dim:
+        raise ValueError(f"The header promises {header.dim} symbols, not {len(quantized.symbols)}.")
+    names = MODELS.kinds[header.model].options + PROJECTORS.kinds[header.projector].options
+    parts = [
+        _opening(opening) + "1",
+        natural(list(MODELS.kinds).index(header.model), 1),
+        natural(list(PROJECTORS.kinds).index(header.projector)),
+        *(natural(header.options[name]) for name in names),
+        natural(header.dim - 1, DIM_ORDER),
+        natural(header.seed),
+        _codebook(quantized.codebook),
+        encode_symbols(quantized.symbols, quantized.levels, isinstance(quantized.codebook, Grid)),
+    ]
+    return "".join(parts)
+
+
+def encode_unchanged(opening: Opening) -> str:
+    return _opening(opening) + "0"
+
+
+def _opening(opening: Opening) -> str:
+    return natural(opening.prior_index) + "".join(natural(fact, 1) for fact in opening.facts)
+
+
+def _codebook(codebook: Codebook | Grid) -> str:
+    if isinstance(codebook, Grid):
+        return "1" + natural(codebook.reach, 2) + signed(codebook.exponent)
+    return "0" + natural(len(codebook.values) - 1, 2) + from_bytes(codebook.values.astype(">f2").tobytes())
+
+
+def fixed(value: int, width: int) -> str:
+    return format(value, f"0{width}b") if width else ""
+
+
+def natural(value: int, order: int = 0) -> str:
+    """The exponential-Golomb code of a number from 0 up. Order 0 is Elias gamma of value + 1."""
+    if value < 0:
+        raise ValueError(f"{value} is negative.")
+    digits = format(value + (1 << order), "b")
+    return "0" * (len(digits) - 1 - order) + digits
+
+
+def signed(value: int, order: int = 0) -> str:
+    return natural(2 * value - 1 if value > 0 else -2 * value, order)
+
+
+def encode_symbols(symbols: np.ndarray, levels: int, mirrored: bool) -> str:
+    """A short bit string that decodes to the symbols once zeros are appended."""
+    if levels == 1:
+        return ""
+    chunks = np.split(symbols.astype(np.int32), range(_CHUNK, len(symbols), _CHUNK))
+    encoder, model = constriction.stream.queue.RangeEncoder(), Counts(levels, mirrored)
+    for chunk in chunks:
+        encoder.encode(chunk, CATEGORICAL, _weights_before(model, chunk))
+    words = from_bytes(encoder.get_compressed().astype(">u4").tobytes())
+
+    def decodes(candidate: str) -> bool:
+        decoder, model = range_decoder(candidate), Counts(levels, mirrored)
+        try:
+            return all(np.array_equal(decoder.decode(CATEGORICAL, _weights_before(model, c)), c) for c in chunks)
+        except AssertionError:
+            return False
+
+    def shortened(length: int) -> str | None:
+        # The coder writes whole words, but any point of its final interval will do: round down, or up.
+        value = int("0" + words[:length], 2)
+        candidates = (fixed(v, length) for v in (value, value + 1) if v < 1 << length)
+        return next(filter(decodes, candidates), None)
+
+    lengths = range(max(0, len(words) - 64), len(words))
+    first = bisect.bisect_left(lengths, True, key=lambda length: shortened(length) is not None)
+    return (shortened(lengths.start + first) or "").rstrip("0")
+
+
+def _weights_before(model: Counts, symbols: np.ndarray) -> np.ndarray:
+    """The model's weights before each symbol, which it then has seen. They are multiples of 1/4, so sums are exact."""
+    increments = model.increments[symbols]
+    after = model.weights + increments.cumsum(axis=0)
+    model.weights = after[-1:].copy()
+    return after - increments

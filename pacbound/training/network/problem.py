@@ -1,0 +1,65 @@
+"""Any network but a linear head with an aligned projector. It is trained by minibatches."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import torch
+from torch import Tensor
+
+from pacbound.format import evaluation
+from pacbound.format.messages.codebooks import Quantized
+from pacbound.training.network.goal import decay_at, network_goal
+from pacbound.training.network.progressive import Rounding, round_progressively
+from pacbound.training.options import TrainingOptions
+from pacbound.training.problem import Problem, Trained, stiffness
+from pacbound.training.runtime.acceleration import Shortcuts
+from pacbound.training.runtime.checkpoints import digest
+from pacbound.training.runtime.descent import Schedule, descend
+from pacbound.training.runtime.optimizers import Preconditioned
+
+# While a network is being rounded, as a share of its learning rate in training.
+_ROUNDING_PACE = 0.6
+
+
+class NetworkProblem(Problem):
+    power, rounds_quickly = 0.5, False
+
+    @cached_property
+    def shortcuts(self) -> Shortcuts:
+        forward = partial(self.subspace, torch.zeros(self.dim, device=self.device))
+        return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.projector.size >= 4096)
+
+    def logits(self, z: Tensor, x: Tensor) -> Tensor:
+        return self.shortcuts.run(partial(self.subspace, z), x)
+
+    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+        bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
+        return [float(evaluation.predict(body, self.x, self.device).wrong(self.labels).mean()) for body in bodies]
+
+    def train(self, options: TrainingOptions) -> Trained:
+        schedule = Schedule(self.minibatch_epochs(options), self._lr(options), options.batch_size, self.header.seed)
+        z, key = torch.zeros(self.dim, device=self.device, requires_grad=True), digest(self.key, options)
+        optimizer, ramp = Preconditioned(z, schedule.lr), torch.zeros((), device=self.device)
+        # At first the loss is cross-entropy and bits are free. Otherwise training could give up on a whole class, or
+        # find that saying nothing is cheapest.
+        goal = network_goal(self, z, optimizer, options, ramp)
+        goal = replace(goal, before_step=lambda done: ramp.fill_(min(1, 0.02 + 2 * done)))
+        descend(goal, self.batches, schedule, self.checkpoints, key, f"Training {self.dim:,} coordinates")
+        return Trained(z.detach().cpu(), decay_at(z.detach(), goal), options, key, optimizer.state_dict())
+
+    def lattice_step(self, trained: Trained) -> float:
+        """A network is trained again as it is rounded, so it minds less than a head. The constants are measured."""
+        rounding = Rounding(self, trained)
+        return 2.9 / stiffness(rounding.metric(rounding.scale)) ** 0.3
+
+    def round_to_lattice(self, trained: Trained, step: float, epochs: int | None, key: str) -> list[Quantized]:
+        schedule = self.quantizing_schedule(trained, epochs, 1.0, _ROUNDING_PACE * self._lr(trained.options))
+        return [round_progressively(self, trained, step, schedule, key)]
+
+    def _lr(self, options: TrainingOptions) -> float:
+        """With few examples, a run has few steps in which to cover the same distance. But in a long run, coordinates
+        that each move many weights would wander until their noise swamped the initial weights."""
+        steps = self.minibatch_epochs(options) * len(self.x) / options.batch_size
+        wandering = steps * self.subspace.projector.size / self.dim / 180_000
+        return options.lr or min(0.25, 0.12 * (50_000 / self.n) ** 0.25) / min(max(wandering, 1), 16) ** 0.5

@@ -1,0 +1,1 @@
+"""Choosing whatever the user left out. This is free: the bound holds for all messages at once."""

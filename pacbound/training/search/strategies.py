@@ -1,0 +1,132 @@
+"""The search for one model. A head trains in a second, so much can be tried; a network's trials are few."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from functools import partial
+
+from pacbound.format.data.task import Task
+from pacbound.format.limits import MAX_DIM
+from pacbound.format.messages.codebooks import STEPS_PER_OCTAVE
+from pacbound.format.models import MODELS
+from pacbound.format.priors.base import Seeded
+from pacbound.training import objective
+from pacbound.training.effort import EFFORTS
+from pacbound.training.experiment import Experiment
+from pacbound.training.options import Plan, QuantizerOptions, TrainingOptions
+from pacbound.training.problem import Problem, Trained
+from pacbound.training.quantizers.base import lattice_step, quantizer_kind, train_quantized
+from pacbound.training.quantizers.lattice import rounding_excess
+from pacbound.training.search.climbing import climb, dearer_bits, dim_axis, more_levels, more_mirror, score, with_dim
+
+_PILOT_EXAMPLES = 8000
+_PILOT_STEPS = 600
+# A network's coordinate costs about this many times a head's.
+_NETWORK_RATE = 1.7
+# A network is rounded again if that cost this many times what it should.
+_TOO_COARSE = 2
+
+
+class Search(ABC):
+    # What a coordinate costs, over what a head's does, and the share of the moves that its quantizer gets.
+    rate: float
+    share_of_moves: float
+
+    def __init__(self, experiment: Experiment, given: Plan) -> None:
+        """Only what is left out of `given` may change."""
+        self.experiment, self.given = experiment, given
+        self.moves, self.score = EFFORTS[given.training.effort].moves, partial(score, experiment)
+
+    def start(self, plan: Plan) -> Plan:
+        if not plan.subspace.dim:
+            # A prior that keeps its own last layer has little left to learn.
+            dim = _first_dim(self.experiment.task) // (16 if plan.subspace.model_options.get("kept") else 1)
+            plan = with_dim(self.experiment, plan, round(dim / self.rate))
+        return plan.but(model_options=self._best_options(plan))
+
+    @abstractmethod
+    def forecast(self, plan: Plan) -> float:
+        """About the bound that a plan would reach."""
+
+    def finish(self, plan: Plan) -> Plan:
+        """The quantizer comes last, since until then its step follows the rest by itself."""
+        searched, moves = quantizer_kind(plan.quantizing).searched, int(self.moves * self.share_of_moves)
+        if not searched or getattr(self.given.quantizing, searched) or not self.moves:
+            return plan
+        if searched == "levels":
+            return climb(plan, more_levels, moves, self.score)
+        problem = self.experiment.problem(plan.subspace)
+        # Each rounding is partly luck, so a range of steps is tried instead of being climbed.
+        steps = self._other_steps(problem, problem.train(plan.training), plan.quantizing, moves)
+        return min([plan, *(plan.but(step=round(step, 3)) for step in steps)], key=self.score) if steps else plan
+
+    @abstractmethod
+    def _other_steps(
+        self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int
+    ) -> list[float]: ...
+
+    def _best_options(self, plan: Plan) -> dict[str, int]:
+        """The options say what symmetries the images have, which a head on a part of them shows for any model."""
+        experiment, chosen = self.experiment, plan.subspace.model_options
+        if experiment.declares_model or not self.moves:
+            return chosen
+        pilot = replace(experiment.pilot(_PILOT_EXAMPLES), prior=Seeded(experiment.task.info))
+        subspace = replace(plan.subspace, model="scattering", projector="kron-product")
+        trial = Plan(subspace, TrainingOptions("normal", plan.training.batch_size), QuantizerOptions("lattice"))
+
+        def measure(options: dict[str, int]) -> float:
+            stem = trial.but(model_options={"size": 0} | options)
+            return score(pilot, with_dim(pilot, stem, _first_dim(experiment.task)))
+
+        for name, count in MODELS[plan.subspace.model].option_values.items():
+            if name not in chosen:
+                chosen = min((chosen | {name: value} for value in range(count)), key=measure)
+        return chosen
+
+
+class HeadSearch(Search):
+    rate, share_of_moves = 1, 1
+
+    def forecast(self, plan: Plan) -> float:
+        return self.score(plan)
+
+    def finish(self, plan: Plan) -> Plan:
+        given = self.given
+        # A part of the data tells a symmetric dataset from an asymmetric one, but not the degrees between.
+        mirrors = "mirror" in plan.subspace.model_options and "mirror" not in given.subspace.model_options
+        axes = [more_mirror] * mirrors + [dim_axis(self.experiment, 1.3)] * (not given.subspace.dim)
+        for axis in 2 * (axes + [dearer_bits] * (given.training.rate_weight is None)):
+            plan = climb(plan, axis, self.moves, self.score)
+        return super().finish(plan)
+
+    def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
+        step = lattice_step(problem, trained, options)
+        return [step * 2 ** (k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k]
+
+
+class NetworkSearch(Search):
+    rate, share_of_moves = _NETWORK_RATE, 1 / 4
+
+    def start(self, plan: Plan) -> Plan:
+        moves = 0 if self.given.subspace.dim else 2 * self.moves
+        return climb(super().start(plan), dim_axis(self.experiment, 1.5), moves, self.forecast)
+
+    def forecast(self, plan: Plan) -> float:
+        """Guessed from a short training."""
+        seen = _PILOT_STEPS * plan.training.batch_size
+        problem = self.experiment.pilot(seen).problem(plan.subspace)
+        trained = problem.train(replace(plan.training, epochs=min(20, math.ceil(seen / len(self.experiment.examples)))))
+        bits = objective.expected_bits(problem.dim) * self.rate
+        return objective.estimated_bound(problem.errors([trained.z])[0], bits, problem.n, problem.delta)
+
+    def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
+        """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
+        step = lattice_step(problem, trained, options)
+        excess = rounding_excess(problem, trained, train_quantized(problem, trained, replace(options, levels=None)))
+        centre = step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE) else step
+        return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
+
+
+def _first_dim(task: Task) -> int:
+    """The best messages grow more slowly than the examples and the classes do."""
+    return min(round(0.8 * (len(task.train) * (len(task.info.classes) - 1)) ** 0.58), MAX_DIM)
