@@ -1,0 +1,64 @@
+"""Whether two sets of rows have more in common than independent draws from one source would."""
+
+import numpy as np
+from scipy.special import bdtrc, pdtr
+
+# Either of two tests may report an overlap, so each gets half of 0.001.
+_LEVEL = 0.0005
+# Real splits are not quite random, so the odds of a tie may be this many times what the repeats suggest.
+_SLACK = 1.5
+
+
+def unusual_overlap(rows: np.ndarray, others: np.ndarray, *, selected: bool = False) -> int:
+    """How many of `rows` equal some row of `others`, or 0 if chance explains it. NaN equals NaN.
+
+    Repeats show how often ties happen by chance, so `rows` must still have theirs. `others` may have been
+    oversampled. Pass `selected` if they were picked by their values, as support vectors are.
+    """
+    n, m = len(rows), len(others)
+    if not rows.size or not others.size:
+        return 0
+    values, which = np.unique(_keys(np.concatenate([rows, others])), return_inverse=True)
+    here, there = (np.bincount(part, minlength=len(values)) for part in (which[:n], which[n:]))
+
+    # A row has m chances to meet one of the others and n - 1 to meet one of its own, and a pair takes two rows.
+    odds = _SLACK * 2 * m / max(n - 1, 1)
+    met, pairs = np.sum((here == 1) & (there > 0)), np.sum(here == 2)
+    by_rows = _surprising(met, pairs, odds) and _too_even(here[there > 0])
+    # Others without a repeat may have had theirs removed, so the rows' own repeats must not explain the ties.
+    usable = not selected and (there.max() > 1 or met > odds * pairs)
+    return int(here[there > 0].sum()) if by_rows or (usable and _too_often_shared(here, there)) else 0
+
+
+def _keys(rows: np.ndarray) -> np.ndarray:
+    """One sortable value for each row."""
+    if rows.dtype.kind == "f":
+        # Zeros and NaNs each have several patterns of bits.
+        rows = np.where(np.isnan(rows), np.nan, rows + 0)
+    elif rows.dtype.kind in "OT":
+        numbers: dict[object, int] = {}
+        rows = np.array([numbers.setdefault(v if v == v else None, len(numbers)) for v in rows.flat]).reshape(
+            rows.shape
+        )
+    flat = np.ascontiguousarray(rows.reshape(len(rows), -1))
+    return flat.view(f"V{flat[0].nbytes}").ravel()
+
+
+def _surprising(successes: int, failures: int, odds: float) -> bool:
+    return bool(successes and bdtrc(successes - 1, successes + failures, odds / (1 + odds)) < _LEVEL)
+
+
+def _too_often_shared(here: np.ndarray, there: np.ndarray) -> bool:
+    """A random split leaves all c copies of a value on one side with a chance of q^c + (1 - q)^c."""
+    copies = here + there
+    q, repeated = here.sum() / copies.sum(), copies > 1
+    apart = np.sum(q ** copies[repeated] + (1 - q) ** copies[repeated])
+    shared, total = np.sum((here > 0) & (there > 0)), repeated.sum()
+    # Unequal chances have thinner tails than the binomial with their mean (Hoeffding, 1956).
+    return apart > 1e-9 and _surprising(shared, total - shared, _SLACK * (total - apart) / apart)
+
+
+def _too_even(draws: np.ndarray) -> bool:
+    """Independent draws that hit many values of a fixed set once must hit some twice, or miss many (Chao, 1984)."""
+    never, once, twice = np.bincount(draws, minlength=3)[:3]
+    return bool(pdtr(twice, once**2 / (2 * (never + 1)) / _SLACK) < _LEVEL)
