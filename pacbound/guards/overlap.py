@@ -15,18 +15,20 @@ def unusual_overlap(rows: np.ndarray, others: np.ndarray, *, selected: bool = Fa
     Repeats show how often ties happen by chance, so `rows` must still have theirs. `others` may have been
     oversampled. Pass `selected` if they were picked by their values, as support vectors are.
     """
-    n, m = len(rows), len(others)
+    n = len(rows)
     if not rows.size or not others.size:
         return 0
     values, which = np.unique(_keys(np.concatenate([rows, others])), return_inverse=True)
     here, there = (np.bincount(part, minlength=len(values)) for part in (which[:n], which[n:]))
+    # Whole copies of the others are no further draws.
+    there //= np.gcd.reduce(there)
 
-    # A row has m chances to meet one of the others and n - 1 to meet one of its own, and a pair takes two rows.
-    odds = _SLACK * 2 * m / max(n - 1, 1)
+    # A row can meet each distinct row of the others, or n - 1 of its own, and a pair takes two rows.
+    odds = _SLACK * 2 * np.count_nonzero(there) / max(n - 1, 1)
     met, pairs = np.sum((here == 1) & (there > 0)), np.sum(here == 2)
-    by_rows = _surprising(met, pairs, odds) and _too_even(here[there > 0])
-    # Others without a repeat may have had theirs removed, so the rows' own repeats must not explain the ties.
-    usable = not selected and (there.max() > 1 or met > odds * pairs)
+    by_rows = _surprising(int(met), int(pairs), float(odds)) and _too_even(here[there > 0])
+    # Others that lack the repeats which the rows have may have had them removed, and then say nothing of chance.
+    usable = not selected and (there.max() > 1 or here[there > 0].max(initial=1) == 1)
     return int(here[there > 0].sum()) if by_rows or (usable and _too_often_shared(here, there)) else 0
 
 
@@ -53,9 +55,9 @@ def _too_often_shared(here: np.ndarray, there: np.ndarray) -> bool:
     copies = here + there
     q, repeated = here.sum() / copies.sum(), copies > 1
     apart = np.sum(q ** copies[repeated] + (1 - q) ** copies[repeated])
-    shared, total = np.sum((here > 0) & (there > 0)), repeated.sum()
+    shared, total = int(np.sum((here > 0) & (there > 0))), int(repeated.sum())
     # Unequal chances have thinner tails than the binomial with their mean (Hoeffding, 1956).
-    return apart > 1e-9 and _surprising(shared, total - shared, _SLACK * (total - apart) / apart)
+    return bool(apart > 1e-9) and _surprising(shared, total - shared, _SLACK * (total - apart) / apart)
 
 
 def _too_even(draws: np.ndarray) -> bool:
