@@ -1,7 +1,7 @@
 """Whether two sets of rows have more in common than independent draws from one source would."""
 
 import numpy as np
-from scipy.special import bdtrc, pdtr
+from scipy.special import bdtrc, gammaln, softmax
 
 # Either of two tests may report an overlap, so each gets half of 0.001.
 _LEVEL = 0.0005
@@ -15,21 +15,33 @@ def unusual_overlap(rows: np.ndarray, others: np.ndarray, *, selected: bool = Fa
     Repeats show how often ties happen by chance, so `rows` must still have theirs. `others` may have been
     oversampled. Pass `selected` if they were picked by their values, as support vectors are.
     """
-    n = len(rows)
     if not rows.size or not others.size:
         return 0
     values, which = np.unique(_keys(np.concatenate([rows, others])), return_inverse=True)
-    here, there = (np.bincount(part, minlength=len(values)) for part in (which[:n], which[n:]))
-    # Whole copies of the others are no further draws.
-    there //= np.gcd.reduce(there)
+    here, there = (np.bincount(part, minlength=len(values)) for part in (which[: len(rows)], which[len(rows) :]))
+    found = int(here[there > 0].sum())
+    # Whole copies of an array are no further draws.
+    here, there = here // np.gcd.reduce(here), there // np.gcd.reduce(there)
 
-    # A row can meet each distinct row of the others, or n - 1 of its own, and a pair takes two rows.
-    odds = _SLACK * 2 * np.count_nonzero(there) / max(n - 1, 1)
+    # A row can meet each distinct row of the others, or the rest of its own, and a pair takes two rows.
+    odds = _SLACK * 2 * np.count_nonzero(there) / max(int(here.sum()) - 1, 1)
     met, pairs = np.sum((here == 1) & (there > 0)), np.sum(here == 2)
-    by_rows = _surprising(int(met), int(pairs), float(odds)) and _too_even(here[there > 0])
+    by_rows = _surprising(int(met), int(pairs), float(odds)) and chance_so_even(here[there > 0]) < _LEVEL
     # Others that lack the repeats which the rows have may have had them removed, and then say nothing of chance.
     usable = not selected and (there.max() > 1 or here[there > 0].max(initial=1) == 1)
-    return int(here[there > 0].sum()) if by_rows or (usable and _too_often_shared(here, there)) else 0
+    return found if by_rows or (usable and _too_often_shared(here, there)) else 0
+
+
+def chance_so_even(draws: np.ndarray) -> float:
+    """The chance that so many of some fixed values are drawn just once, given how often each was drawn.
+
+    Whatever their probabilities, independent draws give once^2 <= 2 * never * twice on average (Chao, 1984). The test
+    is exact at that limit, given the number of values drawn at most twice and the number of their draws.
+    """
+    never, once, twice = np.bincount(draws, minlength=3)[:3]
+    split = np.arange(-(once // 2), min(never, twice) + 1)
+    orders = gammaln(never - split + 1) + gammaln(once + 2 * split + 1) + gammaln(twice - split + 1)
+    return float(softmax(split * np.log(2 * _SLACK) - orders)[split >= 0].sum())
 
 
 def _keys(rows: np.ndarray) -> np.ndarray:
@@ -58,9 +70,3 @@ def _too_often_shared(here: np.ndarray, there: np.ndarray) -> bool:
     shared, total = int(np.sum((here > 0) & (there > 0))), int(repeated.sum())
     # Unequal chances have thinner tails than the binomial with their mean (Hoeffding, 1956).
     return bool(apart > 1e-9) and _surprising(shared, total - shared, _SLACK * (total - apart) / apart)
-
-
-def _too_even(draws: np.ndarray) -> bool:
-    """Independent draws that hit many values of a fixed set once must hit some twice, or miss many (Chao, 1984)."""
-    never, once, twice = np.bincount(draws, minlength=3)[:3]
-    return bool(pdtr(twice, once**2 / (2 * (never + 1)) / _SLACK) < _LEVEL)
