@@ -1,6 +1,6 @@
 """How often dependent rows get a false bound, and how often independent ones are stopped. No run has test data.
 
-    python benchmarks/dependence.py [--seeds 5] [--first-seed 0]
+    python benchmarks/dependence.py [--seeds 5] [--first-seed 0] [--certify]
 
 Labels of dependent rows are coin flips unless said otherwise, so the true risk is 50%. Each run is also made with
 --independent, which turns the guard off, to show whether there was a false bound to stop.
@@ -181,11 +181,14 @@ INDEPENDENT = {
 }
 
 
-def outcome(options, **more):
+def outcome(options, held_out=False, **more):
     risk, label = options.get("risk", 0.5), options.get("of_class")
     given = {name: value for name, value in options.items() if name not in ("risk", "of_class")}
     try:
-        certified = pacbound.compute(**{"model": "linear", "effort": "quick"} | given | more)
+        if held_out:
+            certified = pacbound.certify(None, given["dataset"], **more)
+        else:
+            certified = pacbound.compute(**{"model": "linear", "effort": "quick"} | given | more)
     except pacbound.InputError as error:
         if "independent" not in str(error):
             raise
@@ -197,18 +200,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--certify", action="store_true", help="Run certify on the data alone, instead of compute.")
     given, totals = parser.parse_args(), Counter()
     seeds = range(given.first_seed, given.first_seed + given.seeds)
     logging.getLogger("pacbound").setLevel(logging.ERROR)
     print("| dependent rows | false without the guard | stopped | false bounds issued |\n|---|---|---|---|")
     for name, make in DEPENDENT.items():
         runs = [make(np.random.default_rng(seed)) for seed in seeds]
-        guarded, unguarded = (Counter(outcome(run, independent=off) for run in runs) for off in (False, True))
+        guarded, unguarded = (
+            Counter(outcome(run, given.certify, independent=off) for run in runs) for off in (False, True)
+        )
         totals.update(unguarded=unguarded["false"], false=guarded["false"])
         print(f"| {name} | {unguarded['false']} | {guarded['stopped']} | {guarded['false']} |", flush=True)
     print("\n| independent rows | stopped |\n|---|---|")
     for name, make in INDEPENDENT.items():
-        stopped = sum(outcome(make(np.random.default_rng(seed))) == "stopped" for seed in seeds)
+        stopped = sum(outcome(make(np.random.default_rng(seed)), given.certify) == "stopped" for seed in seeds)
         totals.update(stopped=stopped)
         print(f"| {name} | {stopped} |", flush=True)
     print(

@@ -33,7 +33,7 @@ def pacbound(*arguments: object) -> Cost:
 
 def data_dir() -> str:
     """Each run gets an empty cache, so the datasets are named apart from it."""
-    from pacbound.format.support.paths import cache_dir
+    from pacbound.format.support.places import cache_dir
 
     return os.environ.setdefault("PACBOUND_DATA_DIR", str(cache_dir()))
 

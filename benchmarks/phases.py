@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import pacbound
-from pacbound.format.support import progress
+from pacbound.listening import listening
 
 # What one phase calls of another counts for that other.
 PHASES = {
@@ -85,7 +85,7 @@ def profile(options: dict[str, str], wanted: int) -> str:
         if next(places) != wanted:
             yield
             return
-        with profiler, progress.listening(count):
+        with profiler, listening(count):
             yield
         raise _ProfiledError
 

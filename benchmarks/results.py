@@ -13,7 +13,7 @@ from pathlib import Path
 import measure
 
 from pacbound import Certificate
-from pacbound.reporting.wording import percent_up
+from pacbound.reporting.percentages import percent_up
 
 PLAIN = ("digits", "mnist", "fashion-mnist", "cifar10")
 PRESETS = (

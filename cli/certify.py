@@ -1,8 +1,8 @@
-"""pacbound compute, verify and schema."""
+"""pacbound compute, certify, verify and schema."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,23 +11,29 @@ import typer
 
 import pacbound
 from pacbound import files
+from pacbound.holdout.options import CertifyOptions
 from pacbound.settings import Settings
 
 from . import terminal
 from .options import Config, GivenAgain, Json, Report, out_option, with_options
 
+Out = Annotated[Path | None, out_option("Where to save the certificate. The default is a new file here.")]
 _NOT_CHECKED = "the number of errors, the data and its size, and the model and any prior"
 
 
 @with_options(Settings)
-def compute(
-    config: Config = None,
-    out: Annotated[Path | None, out_option("Where to save the certificate. The default is a new file here.")] = None,
-    as_json: Json = False,
-    **options: Any,
-) -> None:
+def compute(config: Config = None, out: Out = None, as_json: Json = False, **options: Any) -> None:
     """Train a classifier, and prove a bound on its error. Whatever you leave out is searched for."""
+    _make(pacbound.compute, out, as_json, config=config, **options)
 
+
+@with_options(CertifyOptions)
+def certify(config: Config = None, out: Out = None, as_json: Json = False, **options: Any) -> None:
+    """Bound the error of a model that you have, or fit one on a part of your data. Exits 1 if --require is not met."""
+    raise typer.Exit(1 if _make(pacbound.certify, out, as_json, config=config, **options).unmet else 0)
+
+
+def _make(function: Callable[..., "pacbound.Certified"], out: Path | None, as_json: bool, **options: Any) -> Any:
     def keep(certified: "pacbound.Certified") -> None:
         nonlocal out
         with _new_file() as path:
@@ -36,12 +42,15 @@ def compute(
     if out is None:
         files.check_writable(next(_unused_names()))
     with terminal.working():
-        certified = pacbound.compute(config=config, out=out or keep, **options)
+        certified = function(out=out or keep, **options)
     if as_json:
         terminal.emit(certified.to_json())
+        for sentence in certified.unmet:
+            terminal.note(sentence, "red")
     else:
         terminal.show_certificate(certified)
     (terminal.note if as_json else terminal.say)(f"Saved the certificate to {out} after {certified.seconds:.0f} s.")
+    return certified
 
 
 def _unused_names() -> Iterator[Path]:
@@ -82,11 +91,13 @@ def verify(
         terminal.say(f"Not checked: {_NOT_CHECKED}. So the claim may still be false.", "yellow")
     elif verdict:
         from pacbound.reporting import wording
+        from pacbound.reporting.statements import described
 
         terminal.say(f"Verified: the decoded classifier makes {verdict.errors:,} errors, within the claim.", "green")
         terminal.say(wording.guarantee(verdict.certificate), "bold")
         for remark in wording.remarks(verdict.certificate):
             terminal.say(remark)
+        terminal.show_rows((what, limit) for what, limit, _ in map(described, verdict.certificate.claims))
     else:
         terminal.say("Not verified. " + " ".join(verdict.problems), "red")
     raise typer.Exit(0 if verdict else 1)

@@ -32,7 +32,7 @@ def _with_bare_switches(parameters: list[Any]) -> list[Any]:
 
 app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for heading, commands in {
-    "Certify": (certify.compute, certify.verify, sweeping.sweep, sweeping.report, certify.schema),
+    "Certify": (certify.compute, certify.certify, certify.verify, sweeping.sweep, sweeping.report, certify.schema),
     "Use a certified classifier": (use.predict, use.export),
     "Diagnose": (analysis.compress_filters, analysis.analyze),
 }.items():

@@ -30,6 +30,8 @@ class GivenAgain(Options):
     data_dir: DataDir = None
     model: Any = Field(None, description="The certificate's model, unless it is built in.")
     projector: OwnProjector = None
+    unlabelled: Any = Field(None, description="The unlabelled examples, if the certificate has some.")
+    backbone: str | None = Field(None, description="With unlabelled examples: the surrogate's backbone, if it has one.")
     prior_weights: Path | None = Field(None, description="The prior's weights, unless they lie beside the certificate.")
     device: Device = "auto"
 
@@ -71,7 +73,7 @@ def _parameter(name: str, field: FieldInfo, heading: str | None, several: bool) 
         choice for kind in kinds if typing.get_origin(kind) is typing.Literal for choice in typing.get_args(kind)
     ]
     sentences = [field.description, choices and f"One of: {', '.join(choices)}."]
-    if field.default not in (None, False, {}) or type(field.default) is int:
+    if field.default not in (None, False, {}, ()) or type(field.default) is int:
         sentences.append(f"Default: {field.default[0] if isinstance(field.default, tuple) else field.default}.")
     metavar = next((word for kind, word in ((int, "N"), (float, "X"), (Path, "PATH")) if kind in kinds), "TEXT")
     option = typer.Option(

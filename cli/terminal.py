@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pacbound.format.support import progress
+from pacbound.listening import listening
 from pacbound.training.runtime.launch import is_leader
 
 if TYPE_CHECKING:
@@ -103,7 +104,7 @@ def working() -> Iterator[None]:
     progress.log.setLevel(logging.INFO)
     try:
         # Whatever a user's model prints must not end up in --json's output.
-        with nullcontext() if bars.disable else bars, progress.listening(listen), redirect_stdout(stderr.file):
+        with nullcontext() if bars.disable else bars, listening(listen), redirect_stdout(stderr.file):
             yield
     finally:
         progress.log.removeHandler(handler)

@@ -18,3 +18,6 @@ from .sweeps.sweep import sweep as sweep
 from .training.traffic import Traffic as Traffic
 from .verifier import Verdict as Verdict
 from .verifier import verify as verify
+
+from .api import bound as bound
+from .api import certify as certify

@@ -1,35 +1,42 @@
 """A certificate together with the classifier that it is about."""
 
 import copy
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import safetensors.torch
+import torch
 from pydantic import PrivateAttr
+from torch import nn
 
 from pacbound import files, verifier
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate
-from pacbound.format.data.new_examples import prepare_inputs
-from pacbound.format.data.source import Resize
+from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
+from pacbound.format.data.source import Request
 from pacbound.format.models.network import Classifier
-from pacbound.format.priors.base import Prior, Seeded
+from pacbound.format.names import is_built_in
+from pacbound.format.priors.base import Prior
 from pacbound.format.priors.weights import Weights, stored_name
-from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.errors import InputError, listing, users_code
 from pacbound.format.support.paths import StrPath, as_path
 
-# What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
-OTHER_CLASS = "(other)"
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction:
-    """For each example: its row's number or its file's path, and the name of its predicted class."""
+    """For each example: its row's number or its file's path, the name of its predicted class, and its scores."""
 
     examples: list[str]
     classes: np.ndarray
+    # A column for each of `dataset.classes`. A row adds up to 1, less any share of the model's other outputs.
+    scores: np.ndarray
+
+    def __repr__(self) -> str:
+        counts = (f"{name}: {count:,}" for name, count in Counter(self.classes.tolist()).most_common())
+        return f"Prediction of {len(self.examples):,} examples ({listing(counts, 10)})"
 
 
 class Certified(Certificate):
@@ -37,44 +44,80 @@ class Certified(Certificate):
 
     _classifier: Classifier = PrivateAttr()
     _weights: Weights | None = PrivateAttr(None)
-    _resize: Resize | None = PrivateAttr(None)
+    _request: Request = PrivateAttr()
+    # A finished model, which answers for itself.
+    _finished: Any = PrivateAttr(None)
 
     @classmethod
-    def of(cls, certificate: Certificate, prior: Prior, *, with_weights: bool = True) -> Self:
-        """Without `with_weights`, the prior's weights have a file already, and are not saved beside the certificate."""
+    def of(cls, certificate: Certificate, prior: Prior, *, with_weights: bool = True, compared: Any = None) -> Self:
+        """Without `with_weights`, the prior's weights have a file already, and are not saved beside the certificate.
+
+        `compared` is the model that a certificate with a `disagreement` is about.
+        """
         certified, classifier = cls(**dict(certificate)), verifier.rebuild(certificate, prior)
         # A built-in stem is shared by the whole process, and the caller may change this one.
-        certified._classifier = (copy.deepcopy(classifier) if isinstance(prior, Seeded) else classifier).cpu()
+        shared = certificate.dim and is_built_in(certificate.model)
+        certified._classifier = (copy.deepcopy(classifier) if shared else classifier).cpu()
         certified._weights = prior.weights if with_weights else None
-        certified._resize = prior.request(prior.model, certificate.dataset.format).resize
+        certified._request = prior.request(prior.model, certificate.dataset.format)
+        certified._finished = prior.model.asking if prior.setting == "held-out" else compared
         return certified
 
     @property
-    def classifier(self) -> Classifier:
-        """A `torch.nn.Module` from prepared inputs (see `prepare`) to logits, in the order of `dataset.classes`."""
-        return self._classifier
+    def classifier(self) -> Any:
+        """A `torch.nn.Module` from prepared inputs (see `prepare`) to logits, in the order of `dataset.classes`.
+
+        For a finished model it is that model itself.
+        """
+        return getattr(self._finished, "model", self._classifier)
+
+    @property
+    def unmet(self) -> list[str]:
+        """A sentence for each requirement that could not be certified."""
+        from pacbound.reporting.statements import unmet
+
+        return unmet(self)
 
     def prepare(self, data: Any) -> Any:
         """New data as the tensor that `classifier` takes."""
-        return evaluation.as_input(prepare_inputs(self.dataset, data, self._resize).x)
+        if self._finished:
+            raise InputError("A finished model takes its inputs as they are, so there is nothing to prepare.")
+        return evaluation.as_input(prepare_inputs(self.dataset, data, self._request).x)
 
     def predict(self, data: Any, device: str = "cpu") -> Prediction:
         """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were."""
-        inputs, where = prepare_inputs(self.dataset, data, self._resize), evaluation.choose_device(device)
-        with users_code("Running the model"):
-            chosen = evaluation.predict(self._classifier.to(where), inputs.x, where).classes
-        self._classifier.cpu()
-        if (chosen < 0).any():
-            raise InputError(f"The classifier's output is not finite for example {inputs.names[chosen.argmin()]}.")
-        return Prediction(inputs.names, np.array([*self.dataset.classes, OTHER_CLASS])[chosen])
+        where, classes = evaluation.choose_device(device), self.dataset.classes
+        if self.disagreement:
+            from pacbound.format.finished.disagreement import ask
 
-    def export(self, path: StrPath) -> None:
-        """Write the classifier as .pt2 (torch.export), .onnx or .safetensors, by the suffix of `path`."""
+            source, _, answers = ask(self._finished, self.dataset, data)
+            names, (logits, scores) = list(map(source.row_name, range(len(source)))), np.split(answers, 2, axis=1)
+        else:
+            inputs = prepare_inputs(self.dataset, data, self._request)
+            with users_code("Running the model"):
+                names, logits = inputs.names, evaluation.run(self._classifier.to(where), inputs.x, where, "Classifying")
+            scores = np.split(inputs.x, 2, axis=1)[1] if self._finished else logits
+            self._classifier.cpu()
+        chosen = evaluation.predict(nn.Identity(), logits, torch.device("cpu")).classes
+        if (chosen < 0).any():
+            raise InputError(f"The classifier's output is not finite for example {names[chosen.argmin()]}.")
+        shares = torch.tensor(scores).softmax(dim=1)[:, : len(classes)].numpy()
+        return Prediction(names, np.array([*classes, OTHER_CLASS])[chosen], shares)
+
+    def export(self, path: StrPath, dataset: Any = None, *, prepared: bool = False) -> None:
+        """Write the classifier as .pt2 (torch.export), .onnx or .safetensors, by the suffix of `path`.
+
+        A table's ONNX graph takes its raw columns, unless `prepared`. The `dataset` shows how categories are spelt.
+        """
         from pacbound.exporting import export
 
-        export(self._classifier, self, as_path(path))
+        if self._finished:
+            raise InputError("This certificate is for a finished model. Deploy that model itself.")
+        export(self._classifier, self, as_path(path), dataset, prepared)
 
     def save(self, path: StrPath) -> None:
+        if hasattr(self._finished, "stored"):
+            files.write_bytes(as_path(path).parent / self.model.removeprefix("file:"), self._finished.stored)
         save(self, self._weights, as_path(path))
 
     def __repr__(self) -> str:

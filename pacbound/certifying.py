@@ -1,22 +1,28 @@
 """From a message to its certificate, by way of the verifier's own checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pacbound import environment, verifier
-from pacbound.format import arithmetic
+from pacbound.format import arithmetic, evaluation
 from pacbound.format.assumptions import sentences
-from pacbound.format.certificate import Certificate, ClassBounds
+from pacbound.format.certificate import Certificate, Claim, ClassBounds, MessageInfo, ProbeOutputs
+from pacbound.format.claims import lowest_bound, tally
 from pacbound.format.data.task import Examples, Task
-from pacbound.format.layers.ties import spoiling_near_ties
+from pacbound.format.layers.near_ties import spoiling_near_ties
 from pacbound.format.losses import LOSSES, class_bounds
 from pacbound.format.messages import decode
+from pacbound.format.messages.bits import checksum
+from pacbound.format.models.network import Classifier
 from pacbound.format.names import display_name
 from pacbound.format.priors import probes
+from pacbound.format.priors.base import Prior
+from pacbound.format.priors.finished import Finished
 from pacbound.format.priors.hub import Hub
 from pacbound.format.priors.stored import prior_info, refuse_dependent_outputs
+from pacbound.training.encoding import to_base64
 from pacbound.training.experiment import Experiment
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
@@ -29,49 +35,80 @@ class Counted:
     """A new certificate, and which of the certified and of the test examples are errors."""
 
     certificate: Certificate
+    experiment: Experiment
+    # As computed here, and with the near-ties that another machine might get wrong.
+    plainly_wrong: np.ndarray
     wrong: np.ndarray
     test_wrong: np.ndarray | None
 
+    def stating(self, **fields: Any) -> "Counted":
+        """With these fields, and all that follows from them. It has then passed the check that everyone else runs."""
+        claim, task, prior = self.certificate.model_copy(update=fields), self.experiment.task, self.experiment.prior
+        c = arithmetic.complexity(claim, 1)
+        claims = tuple(each.model_copy(update={"bound": lowest_bound(claim, each, c)}) for each in claim.claims)
+        fields = arithmetic.consequences(claim) | verifier.context(claim, task, prior) | {"claims": claims}
+        fields.setdefault("assumptions", sentences(fields.get("assumption_codes", {})))
+        # These would be a second statement beside others that share delta.
+        fields["class_bounds"] = (
+            None if claims or claim.disagreement else _class_bounds(task, self.wrong, c, claim.delta)
+        )
+        claim = Certificate(**dict(claim) | fields)
+        if not (verdict := verifier.judge(claim, self.plainly_wrong, task, prior)):
+            raise AssertionError(verdict.problems)
+        return replace(self, certificate=claim)
 
-def certify(bits: str, experiment: Experiment, training: dict[str, Any] | None = None) -> Counted:
+
+def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[str, Any] | None = None) -> Counted:
+    """`share` is the part of delta that messages of this kind were given beforehand."""
     task, prior, features = experiment.task, experiment.prior, experiment.features
-    classifier = decode(bits, len(task.facts)).classifier(prior).to(features.device)
-    refuse_dependent_outputs(prior, classifier, task.train.x, features.device)
+    classifier, device = decode(bits, len(task.facts)).classifier(prior).to(features.device), features.device
+    refuse_dependent_outputs(prior, classifier, task.train.x, device)
 
     def losses(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        x = features.of(classifier.stem, examples.x)
-        return LOSSES[_LOSS]().each(classifier.body, x, examples.y, features.device)
+        return LOSSES[_LOSS]().each(classifier.body, features.of(classifier.stem, examples.x), examples.y, device)
 
     with spoiling_near_ties():
         plain, wrong = losses(task.train)
+        if claims := experiment.claims:
+            found = evaluation.predict(classifier.body, features.of(classifier.stem, task.train.x), device)
+            claims = tuple(counted(each, task, found.classes, found.near_tie) for each in claims)
     test_wrong, info = losses(task.test)[0] if task.test else None, prior_info(prior)
-    fields: dict[str, Any] = {"model": display_name(prior.model)} if experiment.declares_model else {}
-    fields |= arithmetic.consequences(bits, len(task.facts), _LOSS, int(wrong.sum()), len(wrong), experiment.delta)
-    fields |= verifier.context(task, prior, info)
-    fields.setdefault("assumptions", sentences(fields.get("assumption_codes", {})))
     revision = prior.loaded.revision if isinstance(prior, Hub) else None
-    certificate = Certificate(
-        **fields,
-        loss=_LOSS,
-        class_bounds=_class_bounds(task, wrong, len(bits), experiment.delta),
-        test_error=None if test_wrong is None else float(test_wrong.mean()),
-        dataset=task.info,
-        prior=info and info.model_copy(update={"leak_check": experiment.leak_check}),
-        probe_outputs=probes.probe_outputs(classifier, task.info) if info else None,
-        training=training or {},
-        environment=environment.describe(features.device) | ({"hub revision": revision} if revision else {}),
-        seconds=0,
-    )
-    # A certificate leaves only after it has passed the check that everyone else will run.
-    if not (verdict := verifier.judge(certificate, plain, task, prior)):
-        raise AssertionError(verdict.problems)
-    return Counted(certificate, wrong, test_wrong)
+    stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": len(task.facts)}
+    draft: dict[str, Any] = {
+        "loss": _LOSS,
+        "message": MessageInfo.model_validate(stored | {"breakdown": {}, "estimated_bits": 0}),
+        "delta": experiment.delta,
+        "delta_share": share,
+        "n": len(wrong),
+        "train_errors": int(wrong.sum()),
+        "claims": claims,
+        "required": experiment.required,
+        "test_error": None if test_wrong is None else float(test_wrong.mean()),
+        "model": prior.model.asking.name if isinstance(prior, Finished) else display_name(prior.model or ""),
+        "dataset": task.info,
+        "prior": info and info.model_copy(update={"leak_check": experiment.leak_check}),
+        "probe_outputs": _probe_outputs(prior, classifier, task) if info else None,
+        "training": training or {},
+        "environment": environment.describe(device) | ({"hub revision": revision} if revision else {}),
+        "seconds": 0,
+    }
+    return Counted(Certificate.model_construct(**draft), experiment, plain, wrong, test_wrong).stating()
 
 
-def _class_bounds(task: Task, wrong: np.ndarray, bits: int, delta: float) -> ClassBounds | None:
+def counted(claim: Claim, task: Task, classes: np.ndarray, unsure: np.ndarray) -> Claim:
+    errors, right = (int(marks.sum()) for marks in tally(claim, task, classes, unsure))
+    return claim.model_copy(update={"errors": errors, "examples": errors + right})
+
+
+def _probe_outputs(prior: Prior, classifier: Classifier, task: Task) -> ProbeOutputs:
+    finished = isinstance(prior, Finished)
+    return Finished.mean_outputs(task.train.x) if finished else probes.probe_outputs(classifier, task.info)
+
+
+def _class_bounds(task: Task, wrong: np.ndarray, c: float, delta: float) -> ClassBounds | None:
     labels, classes = task.train.y, len(task.info.classes)
     if labels.min() < 0:
         return None
     examples, errors = class_bounds.counts(labels, classes), class_bounds.counts(labels[wrong], classes)
-    unbalanced = max(examples) >= _UNBALANCED * min(examples)
-    return class_bounds.of_counts(examples, errors, bits, delta) if unbalanced else None
+    return class_bounds.of_counts(examples, errors, c, delta) if max(examples) >= _UNBALANCED * min(examples) else None

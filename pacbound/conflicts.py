@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from pacbound.format import evaluation
-from pacbound.format.names import check_name, is_built_in, is_hub
+from pacbound.format.names import ENSEMBLE, check_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
 from pacbound.guards import leaks
 from pacbound.priors.options import PriorOptions
 from pacbound.priors.pretrained import source_of
-from pacbound.settings import Settings, flag
+from pacbound.settings import Settings, flag, refuse_first
 
 
 def check_settings(settings: Settings) -> None:
@@ -19,6 +19,12 @@ def check_settings(settings: Settings) -> None:
     from_hub, with_prior = is_hub(model), transfer or settings.prior_fraction is not None
     conflicts = [
         (transfer and model is None, "Pretrained weights need the --model that they belong to."),
+        (model == ENSEMBLE and not settings.prior_fraction, "ensemble is fitted on a split. Give --prior-fraction."),
+        (
+            prior.kind == "fitted"
+            and (settings.tune not in (None, "none") or settings.resolution or settings.bottleneck),
+            f"With --prior-fraction, {model} takes no --tune, --resolution or --bottleneck.",
+        ),
         (
             transfer and settings.prior_fraction,
             "--prior-fraction trains its own prior, so it takes no pretrained weights.",
@@ -53,14 +59,13 @@ def check_settings(settings: Settings) -> None:
             (not allowed and getattr(settings, name), f"{flag(name)} needs {needed}.")
             for name, allowed, needed in (
                 ("tune", with_prior, "a prior: pretrained weights with --pretrained-on, or --prior-fraction"),
+                ("class_weight", settings.prior_fraction, "--prior-fraction"),
                 ("prior_epochs", settings.prior_fraction, "--prior-fraction"),
             )
         ),
     ]
-    for found, reason in conflicts:
-        if found:
-            raise InputError(reason)
-    if transfer and not source_of(prior):
+    refuse_first(conflicts)
+    if (transfer or from_hub) and not source_of(prior):
         raise InputError(
             "Weights that have seen the certified examples give a false bound, so name the data that these were "
             f"trained on with --pretrained-on. {leaks.WAY_OUT}"

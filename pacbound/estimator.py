@@ -72,6 +72,15 @@ class CertifiedClassifier(ClassifierMixin, BaseEstimator):
         places = _places(self.classes_)
         return self.classes_[[places.get(name, 0) for name in names]]
 
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Scores that add up to 1. They rank examples, but are not calibrated."""
+        check_is_fitted(self)
+        scores = self.certificate_.predict(self._prepared(self._inputs(X, reset=False))).scores
+        places, shares = _places(self.classes_), np.zeros((len(scores), len(self.classes_)))
+        for name, column in zip(self.certificate_.dataset.classes, scores.T, strict=True):
+            shares[:, places.get(name, 0)] += column
+        return shares
+
     def _fit_preprocess(self, x: Any, y: np.ndarray, options: dict[str, Any]) -> None:
         size = round(self.preprocess_fraction * len(y))
         if not 0 < size < len(y):

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.paths import PRIOR_WEIGHTS, StrPath, as_path
+from pacbound.format.support.paths import StrPath, as_path
+from pacbound.format.support.places import PRIOR_WEIGHTS
 
 
 @contextmanager

@@ -6,7 +6,9 @@ from contextlib import nullcontext
 
 from pacbound.certifying import Counted, certify
 from pacbound.format.certificate import Certificate
+from pacbound.format.priors.base import Prior
 from pacbound.format.priors.bottleneck import Bottleneck
+from pacbound.format.priors.fitted import Fitted
 from pacbound.format.support.errors import users_code
 from pacbound.guards.refutation import check_against_test_errors
 from pacbound.training.encoding import encode_unchanged
@@ -17,34 +19,44 @@ from pacbound.training.relabelling import table_message
 from pacbound.training.search.completing import complete
 
 
-def compress(experiment: Experiment, plan: Plan) -> Counted:
+def compress(experiment: Experiment, plan: Plan, share: float) -> Counted:
     """Algorithm 9 of Lotfi et al. (2022): train in a subspace, quantize, encode, and certify what decodes."""
     subspace = experiment.problem(plan.subspace)
     coordinates = subspace.train(plan.training)
     quantized = train_quantized(subspace, coordinates, plan.quantizing).quantized
-    return certify(subspace.encode(quantized), experiment, plan.described())
+    return certify(subspace.encode(quantized), experiment, share, plan.described())
 
 
-def compute(experiment: Experiment, plan: Plan) -> Certificate:
-    """The tightest of the messages that the prior allows, unless a guard withholds it."""
-    began = time.perf_counter()
-    with users_code("Running the model") if experiment.declares_model else nullcontext():
-        best = min(_candidates(experiment, plan), key=lambda counted: counted.certificate.bound)
-    if experiment.task.test and best.test_wrong is not None:
-        check_against_test_errors(best.certificate, experiment.task.test.y, best.test_wrong)
-    experiment.dependence.check(best.certificate, best.wrong)
-    return best.certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
+def compute(experiment: Experiment, plan: Plan, shares: tuple[float, float] | None = None) -> Certificate:
+    """The tightest of the messages that the prior allows. `shares` of delta go to it unchanged, and to all others."""
+    began, prior = time.perf_counter(), experiment.prior
+    shares = shares or ((0.9, 0.1) if prior.complete and _is_corrected(prior, plan) else (1, 1))
+    with users_code("Running the model") if experiment.declares_model or prior.projector else nullcontext():
+        best = min(_candidates(experiment, plan, *shares), key=lambda counted: counted.certificate.bound)
+    return guarded(best).model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
 
 
-def _candidates(experiment: Experiment, plan: Plan) -> Iterator[Counted]:
+def guarded(counted: Counted) -> Certificate:
+    """The certificate, unless a guard withholds it."""
+    if (test := counted.experiment.task.test) and counted.test_wrong is not None:
+        check_against_test_errors(counted.certificate, test.y, counted.test_wrong)
+    counted.experiment.dependence.check(counted.certificate, counted.wrong)
+    return counted.certificate
+
+
+def _candidates(experiment: Experiment, plan: Plan, as_it_is: float, corrected: float) -> Iterator[Counted]:
     prior, tune = experiment.prior, plan.subspace.tune
     if prior.complete:
-        yield (unchanged := certify(encode_unchanged(experiment.opening), experiment))
+        yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, as_it_is))
         # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.
         errs_little = unchanged.certificate.train_error < experiment.task.info.majority_error / 2
         if prior.setting == "data-dependent" or (errs_little and tune in ("all", "norm")):
             plan = plan.but(model_options={"kept": 1})
     if isinstance(prior, Bottleneck):
-        yield certify(table_message(experiment), experiment)
-    elif tune != "none":
-        yield compress(experiment, complete(experiment, plan))
+        yield certify(table_message(experiment), experiment, corrected)
+    elif _is_corrected(prior, plan):
+        yield compress(experiment, complete(experiment, plan), corrected)
+
+
+def _is_corrected(prior: Prior, plan: Plan) -> bool:
+    return isinstance(prior, Bottleneck) or not (plan.subspace.tune == "none" or isinstance(prior, Fitted))

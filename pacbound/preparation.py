@@ -6,16 +6,18 @@ from pacbound.format import evaluation
 from pacbound.format.data.images.decoding import MAX_FITTED_SIDE
 from pacbound.format.data.task import Task
 from pacbound.format.priors import PRIORS
+from pacbound.format.priors.base import Prior
+from pacbound.format.priors.fitted import Fitted
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.progress import log
 from pacbound.format.versions import LATEST, Format
-from pacbound.guards import dependence
+from pacbound.guards import dependence, leaks
 from pacbound.priors.making import architecture_of, make_prior
 from pacbound.priors.options import PriorOptions
 from pacbound.priors.pretrained import check_weights
 from pacbound.settings import Settings, flag
 from pacbound.training.experiment import Experiment
-from pacbound.training.features import StoredFeatures
+from pacbound.training.features import Features, StoredFeatures
 from pacbound.training.runtime import distributed
 from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.teacher import soft_targets
@@ -57,5 +59,12 @@ def open_experiment(task: Task, settings: Settings, checkpoints: Checkpoints) ->
         checkpoints,
         task.train,
         soft_targets(task, settings.teacher, settings.model, device),
-        leak_check=check_weights(task, prior, options, features) if options.is_transfer else None,
+        leak_check=check_weights(task, prior, options, features)
+        if options.is_transfer
+        else _leak_check(task, prior, features),
     )
+
+
+def _leak_check(task: Task, prior: Prior, features: Features) -> str | None:
+    backbone = prior.backbone if isinstance(prior, Fitted) else None
+    return leaks.check_against_test_data(task, backbone, backbone.stem_at(0), features) if backbone else None

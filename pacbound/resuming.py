@@ -12,7 +12,7 @@ from pacbound import pipeline, preparation
 from pacbound.certified import Certified
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
-from pacbound.format.support.paths import cache_dir
+from pacbound.format.support.places import cache_dir
 from pacbound.format.support.progress import log
 from pacbound.settings import Settings
 from pacbound.training.runtime import distributed

@@ -1,7 +1,7 @@
 """Every option, defined once. The command line, config files and the Python API share these names."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -77,6 +77,11 @@ class Options(BaseModel):
 DataDir = Annotated[Path | None, Field(description="Where built-in datasets are kept. Also PACBOUND_DATA_DIR.")]
 Device = Annotated[str, BeforeValidator(str), Field(description="auto, cpu, cuda or cuda:N.")]
 OwnProjector = Annotated[Any, Field(description="The certificate's projector, unless it is built in.")]
+ClassWeight = Annotated[
+    Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None,
+    BeforeValidator(lambda value: value if value == "balanced" else split_pairs(value)),
+    Field(description="How much each class counts in training on a split: balanced, or as in fraud=10,usual=1."),
+]
 Epsilon = Annotated[float, Field(ge=0.01, le=10)]
 Eta = Annotated[float, Field(ge=1e-9, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -169,6 +174,7 @@ class _Training(Options):
     rate_weight: float | None = Field(
         None, ge=0, description="The price of a bit in training, as a multiple of its price in the bound."
     )
+    class_weight: ClassWeight = None
     teacher: Annotated[Any, BeforeValidator(_weights_or_model)] = Field(
         None,
         description="A trained model to learn from: weights for --model, or file.py:name. It never touches the prior.",
@@ -191,3 +197,9 @@ def refused_value(error: ValidationError) -> str:
     """To follow the name of an option."""
     problem = error.errors()[0]
     return f"cannot be {problem['input']!r:.200}: {problem['msg'].replace('Input should', 'it should')}"
+
+
+def refuse_first(conflicts: Iterable[tuple[object, str]]) -> None:
+    for found, reason in conflicts:
+        if found:
+            raise InputError(reason)

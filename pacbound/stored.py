@@ -4,6 +4,8 @@ from pathlib import Path
 
 from pacbound.format import arithmetic
 from pacbound.format.certificate import Certificate
+from pacbound.format.priors import kind_of
+from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath
 
@@ -15,3 +17,10 @@ def opened(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None
         name = "This certificate" if folder is None else certificate
         raise InputError(f"{name} was edited or damaged, and guarantees nothing. {' '.join(found)}")
     return claim, folder
+
+
+def open_prior(claim: Certificate, given: Given) -> Prior:
+    kind, given = kind_of(claim, given)
+    prior = kind.stored(claim, given)
+    prior.projector = given.projector
+    return prior

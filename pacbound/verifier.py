@@ -1,17 +1,17 @@
 """Decode a message, rebuild its classifier, count its errors, and check the bound. Nothing else passes a claim."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from pacbound.format import arithmetic
 from pacbound.format.assumptions import sentences
-from pacbound.format.certificate import Certificate, PriorInfo
+from pacbound.format.certificate import Certificate
 from pacbound.format.data.loading import reload_task
 from pacbound.format.data.task import Task
 from pacbound.format.losses import LOSSES
-from pacbound.format.priors import open_prior
+from pacbound.format.priors import kind_of
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError, users_code
 from pacbound.format.support.paths import StrPath
@@ -22,7 +22,7 @@ from pacbound.format.support.records import same
 class Verdict:
     """True if the certificate's claim holds, as far as it was checked."""
 
-    certificate: Certificate
+    certificate: Certificate = field(repr=False)
     # Each way in which the claim fails, in a sentence.
     problems: tuple[str, ...]
     # The verifier's own count, if it got that far. A check without data never does.
@@ -40,6 +40,8 @@ def verify(
     projector: Any = None,
     data_dir: StrPath | None = None,
     prior_weights: StrPath | None = None,
+    backbone: str | None = None,
+    unlabelled: Any = None,
     device: str = "auto",
     no_data: bool = False,
 ) -> Verdict:
@@ -53,17 +55,26 @@ def verify(
         return Verdict(claim, tuple(arithmetic.problems(claim)))
     from pacbound.format.evaluation import choose_device
 
-    where, prior = choose_device(device), open_prior(claim, Given(model, projector, prior_weights, folder))
-    task = reload_task(claim.dataset, prior.request(prior.model, claim.dataset.format), dataset, data_dir)
+    where, own = choose_device(device), backbone if claim.disagreement or model is None else model
+    kind, given = kind_of(claim, Given(own, projector, prior_weights, folder))
+    task = reload_task(claim.dataset, kind.request(given.model, claim.dataset.format), dataset, data_dir)
     if problem := other_data(claim, task):
         return Verdict(claim, (problem,))
+    prior = kind.stored(claim, given)
+    prior.projector = projector
     try:
         classifier, loss = rebuild(claim, prior, task.train.x, where), LOSSES[claim.loss]()
     except InputError as error:
         return Verdict(claim, (str(error),))
     with users_code("Running the model"):
         losses, _ = loss.each(classifier.to(where), task.train.x, task.train.y, where)
-    return judge(claim.model_copy(update={"dataset": task.info}), losses, task, prior)
+    claim, errors = claim.model_copy(update={"dataset": task.info}), int(losses.sum())
+    verdict = judge(claim, losses, task, prior)
+    if verdict and (claim.claims or claim.disagreement):
+        from pacbound.format.further import check_further
+
+        return Verdict(claim, check_further(claim, classifier, prior, task, where, model, unlabelled, data_dir), errors)
+    return verdict
 
 
 def rebuild(claim: Certificate, prior: Prior, x: Any = None, device: Any = None) -> Any:
@@ -85,10 +96,12 @@ def other_data(claim: Certificate, task: Task) -> str | None:
     return f"The data and the certificate differ in dataset.{differing[0]}." if differing else None
 
 
-def context(task: Task, prior: Prior, info: PriorInfo | None) -> dict[str, Any]:
+def context(claim: Certificate, task: Task, prior: Prior) -> dict[str, Any]:
     """The fields of a certificate that follow from its data and its prior."""
     codes = {"independent-draws": None, "format": None} | task.assumptions | prior.assumptions()
-    codes |= {"projector": info.projector} if info and info.projector else {}
+    codes |= {"projector": claim.prior.projector} if claim.prior and claim.prior.projector else {}
+    codes |= {"shares": None} if claim.claims or claim.required or claim.delta_share < 1 else {}
+    codes |= {"unlabelled": claim.disagreement.examples} if claim.disagreement else {}
     stated = {"assumption_codes": codes} if task.info.format.spells_out else {"assumptions": sentences(codes)}
     return {"format_version": task.info.format_version, "n": len(task.train), "setting": prior.setting} | stated
 
@@ -98,7 +111,7 @@ def judge(claim: Certificate, wrong: np.ndarray, task: Task, prior: Prior) -> Ve
     errors, problems = int(wrong.sum()), []
     if errors > claim.train_errors:
         problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
-    problems += arithmetic.problems(claim) + arithmetic.differences(claim, context(task, prior, claim.prior))
+    problems += arithmetic.problems(claim) + arithmetic.differences(claim, context(claim, task, prior))
     if claim.message.decoded().opening.facts != task.facts:
         problems.append("The message was written for other classes than this dataset has.")
     if claim.class_bounds:

@@ -34,6 +34,7 @@ from pacbound.format.support.errors import PacboundError
 from pacbound.reporting import analysis_tables, grids, wording
 from pacbound.reporting.summary import Sweep
 from pacbound.settings import DataOptions, Settings
+from pacbound.training.encoding import to_base64
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
@@ -143,7 +144,7 @@ def test_an_edited_message_gives_a_verdict_or_a_refusal(honest, folder, flips, k
     data, report = honest
     sent = bits.from_base64(report["message"]["base64"], report["message"]["bits"])
     sent = "".join("10"[int(bit)] if at in flips else bit for at, bit in enumerate(sent))[:keep] + tail
-    fields = {"bits": len(sent), "base64": bits.to_base64(sent), "sha256": bits.checksum(sent)}
+    fields = {"bits": len(sent), "base64": to_base64(sent), "sha256": bits.checksum(sent)}
     use(report | {"message": report["message"] | fields}, data, folder)
 
 

@@ -79,6 +79,12 @@ class Matrix(nn.Module):
 FITTED = np.random.default_rng(0).normal(size=(435, 40)).astype("float32")
 
 
+def written_out(matrix):
+    for row, weight in enumerate(FITTED[:, 0]):
+        matrix[row] = 1 if weight > 0 else -1
+    return matrix
+
+
 @pytest.mark.parametrize(
     "make, cause",
     [
@@ -86,16 +92,33 @@ FITTED = np.random.default_rng(0).normal(size=(435, 40)).astype("float32")
         (lambda size, dim: torch.tensor(FITTED), "could have come from the data"),
         (lambda size, dim: torch.tensor(FITTED.tolist()), "could have come from the data"),
         (lambda size, dim: torch.load("fitted.pt"), "could have come from the data"),
+        (lambda size, dim: written_out(torch.ones(size, dim)), "number by number"),
+        (
+            lambda size, dim: torch.cat([torch.full((1, dim), 1.0 if w > 0 else -1.0) for w in FITTED[:, 0]]),
+            "number by number",
+        ),
         (lambda size, dim: torch.randn(size, dim), "differs each time"),
         (lambda size, dim: torch.ones(size + 1, dim), "a vector of 435 weights"),
     ],
-    ids=["shared", "copied", "listed", "loaded", "unseeded", "too long"],
+    ids=["shared", "copied", "listed", "loaded", "signs", "joined", "unseeded", "too long"],
 )
 def test_a_projector_passes_the_audit_of_a_model(bars, make, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.save(torch.from_numpy(FITTED), "fitted.pt")
     with pytest.raises(InputError, match=cause):
         pacbound.compute("linear", bars(100), projector=partial(Matrix, make), **QUICK)
+
+
+def test_draws_may_be_held_as_a_parameter(bars):
+    class Dense(nn.Module):
+        def __init__(self, size, dim, draws):
+            super().__init__()
+            self.matrix = nn.Parameter(draws.orthonormal(size, dim))
+
+        def forward(self, z):
+            return self.matrix @ z
+
+    assert pacbound.compute("linear", bars(), projector=Dense, **QUICK).bound < 0.5
 
 
 def test_each_projector_of_a_sweep_is_a_prior(bars, tmp_path):

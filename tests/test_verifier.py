@@ -9,6 +9,7 @@ from PIL import Image
 import pacbound
 from pacbound.format.data.task import Selection
 from pacbound.format.messages import bits
+from pacbound.training.encoding import to_base64
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,7 @@ def verify(pacbound_cli, tmp_path):
 
 
 def with_message(report, message):
-    fields = {"bits": len(message), "base64": bits.to_base64(message), "sha256": bits.checksum(message)}
+    fields = {"bits": len(message), "base64": to_base64(message), "sha256": bits.checksum(message)}
     return report | {"message": report["message"] | fields}
 
 

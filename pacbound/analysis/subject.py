@@ -20,7 +20,7 @@ from pacbound.format.data.task import Examples, Task
 from pacbound.format.messages.in_subspace import InSubspace
 from pacbound.format.models.network import Classifier
 from pacbound.format.names import check_name, display_name
-from pacbound.format.priors import open_prior, user
+from pacbound.format.priors import user
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.priors.ordinary import architecture
 from pacbound.format.priors.seeding import reseed
@@ -30,7 +30,7 @@ from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath
 from pacbound.guards.tracing import refuse_sigmoid
 from pacbound.settings import DataOptions, Settings, flag
-from pacbound.stored import opened
+from pacbound.stored import open_prior, opened
 from pacbound.training.features import Features
 from pacbound.training.subspace import TrainableSubspace
 

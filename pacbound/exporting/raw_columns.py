@@ -11,15 +11,13 @@ from pacbound.exporting.spellings import Spellings, find_spellings
 from pacbound.exporting.table_graph import FEATURES, OUTPUTS, with_raw_columns
 from pacbound.exporting.writers import write_onnx
 from pacbound.format.certificate import Certificate, DatasetInfo
-from pacbound.format.data.new_examples import prepare_inputs
+from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Form
 from pacbound.format.data.tables.columns import TableSchema
 from pacbound.format.models.network import Classifier
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.progress import log
 
-# This is `certified.OTHER_CLASS`, which lies in a higher layer than this package may import.
-OTHER_CLASS = "(other)"
 _FEWEST_ROWS = 64
 
 

@@ -6,7 +6,8 @@ from typing import cast
 import pandas as pd
 
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.data.new_examples import check_alike, open_new
+from pacbound.format.data.new_examples import check_alike
+from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request
 from pacbound.format.data.tables.columns import Category, TableSchema
 from pacbound.format.data.tables.database import Cells
@@ -58,12 +59,8 @@ def _matching(category: Category, texts: Iterable[str]) -> Spellings:
 def _distinct_cells(info: DatasetInfo, schema: TableSchema, dataset: object) -> dict[str, set[str]]:
     # Labels and groups that come beside the table are not needed.
     table = dataset[0] if isinstance(dataset, tuple) and dataset else dataset
-    source = cast(TableSource, open_new(Form.of(info), table, Request(format=info.format)))
+    source = cast(
+        TableSource, open_source(table, None, Request(format=info.format, labelled=False, form=Form.of(info)))
+    )
     check_alike(source, info)
-    found: dict[str, set[str]] = {category.column: set() for category in schema.categories}
-    # The source's public readers tidy each cell, and a graph gets it as it is.
-    cells, columns = source._cells, source._columns
-    for batch in cells.stream([cells.text(columns.index(column)) for column in found]):
-        for seen, texts in zip(found.values(), zip(*batch, strict=True), strict=True):
-            seen.update(filter(None, texts))
-    return found
+    return {category.column: source.spellings(category.column) - {""} for category in schema.categories}

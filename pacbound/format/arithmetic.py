@@ -1,32 +1,40 @@
 """What follows from a certificate's own message, errors, n and delta. It needs no data, so it is checked on opening."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 from pacbound.format import bounds
 from pacbound.format.assumptions import sentences
-from pacbound.format.certificate import Certificate, MessageInfo
+from pacbound.format.certificate import Certificate
 from pacbound.format.limits import MAX_ROWS
 from pacbound.format.losses import LOSSES
-from pacbound.format.messages import decode
-from pacbound.format.messages.bits import checksum, to_base64
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath, as_path
 from pacbound.format.support.progress import log
 from pacbound.format.support.records import TOLERANCE, same
 
 
-def consequences(bits: str, charges: int, loss: str, errors: int, n: int, delta: float) -> dict[str, Any]:
-    """The fields of a certificate that follow from these."""
-    message = decode(bits, charges)
-    stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": charges}
-    return {
-        **LOSSES[loss]().figures(errors, n, bounds.complexity(len(bits), delta)),
-        **message.fields(),
-        "delta": delta,
-        "kl_nats": bounds.kl_nats(len(bits)),
-        "message": MessageInfo.model_validate(stored | message.lengths()),
-    }
+def kl_nats(claim: Certificate) -> float:
+    choices = claim.message.decoded().choices() if claim.dataset.format.holds_out else None
+    return bounds.kl_nats(claim.message.bits) if choices is None else math.log(choices)
+
+
+def complexity(claim: Certificate, share: float | None = None) -> float:
+    """In nats, for a statement that has this share of the certificate's delta. The main bound has what is left."""
+    share = 1 - math.fsum(each.share for each in claim.claims) if share is None else share
+    if share <= 0 or claim.delta_share + (claim.disagreement.share if claim.disagreement else 0) > 1:
+        raise InputError("Its shares of delta add up to more than all of it.")
+    return kl_nats(claim) - math.log(claim.delta) - math.log(claim.delta_share) - math.log(share)
+
+
+def consequences(claim: Certificate) -> dict[str, Any]:
+    """The fields that follow from a certificate's bits, errors, n and shares of delta."""
+    message, errors = claim.message.decoded(), min(claim.train_errors, claim.n)
+    exact, added = claim.dataset.format.holds_out and message.choices(), claim.disagreement and claim.disagreement.bound
+    figures = LOSSES[claim.loss]().figures(errors, claim.n, complexity(claim), bool(exact), added or 0)
+    stored = claim.message.model_copy(update=message.lengths())
+    return figures | message.fields() | {"kl_nats": kl_nats(claim), "message": stored}
 
 
 def problems(claim: Certificate) -> list[str]:
@@ -34,8 +42,7 @@ def problems(claim: Certificate) -> list[str]:
     if claim.n > MAX_ROWS:
         return [f"The field n is over the limit of {MAX_ROWS:,} examples."]
     try:
-        bits, errors = claim.message.unpacked(), min(claim.train_errors, claim.n)
-        due = consequences(bits, claim.message.charges, claim.loss, errors, claim.n, claim.delta)
+        due = consequences(claim)
     except InputError as error:
         return [f"The message gives no classifier. {error}"]
     due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
@@ -51,7 +58,11 @@ def problems(claim: Certificate) -> list[str]:
     if claim.class_bounds:
         from pacbound.format.losses.class_bounds import add_up
 
-        found += [] if add_up(claim) else ["The bounds on each class do not follow from the errors in each class."]
+        found += add_up(claim, complexity(claim, 1))
+    if claim.claims or claim.disagreement or not claim.dim:
+        from pacbound.format.claims import unsupported
+
+        found += unsupported(claim, complexity(claim, 1))
     return found
 
 
@@ -63,14 +74,13 @@ def differences(claim: Certificate, due: dict[str, Any]) -> list[str]:
     ]
 
 
-def located(certificate: StrPath | Certificate) -> tuple[Certificate, Path | None]:
+def located(given: StrPath | Certificate) -> tuple[Certificate, Path | None]:
     """A certificate, and if it came from a file, the folder in which its prior's weights lie."""
-    if isinstance(certificate, Certificate):
-        return certificate, None
-    claim = Certificate.read(certificate)
-    due = sentences(claim.assumption_codes or {})
-    # Only the codes are checked, so the file's own words for them are never shown.
-    if due != claim.assumptions and len(due) == len(claim.assumptions):
-        log.warning(f"{certificate} words its assumptions in another way. What they mean is: {' '.join(due)}")
+    claim, folder = (
+        (given, None) if isinstance(given, Certificate) else (Certificate.read(given), as_path(given).parent)
+    )
+    # Only the codes are checked, so the certificate's own words for them are never shown.
+    if (due := sentences(claim.assumption_codes or {})) != claim.assumptions and len(due) == len(claim.assumptions):
+        log.warning(f"The certificate words its assumptions in another way. What they mean is: {' '.join(due)}")
         claim = claim.model_copy(update={"assumptions": due})
-    return claim, as_path(certificate).parent
+    return claim, folder

@@ -6,14 +6,15 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, JsonValue
 
 from pacbound.format.assumptions import Assumptions
-from pacbound.format.limits import MAX_CLASSES, MAX_EXAMPLE_VALUES, MAX_MESSAGE_BITS
+from pacbound.format.limits import MAX_CLASSES, MAX_EXAMPLE_VALUES, MAX_MESSAGE_BITS, MAX_ROWS
 from pacbound.format.messages import Message, bits, decode
 from pacbound.format.support.records import Count, Document, Fraction, Record
 from pacbound.format.versions import FORMATS, Format
 
+Share = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[Count, Field(ge=1)]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-Setting = Literal["scratch", "transfer", "data-dependent"]
+Setting = Literal["scratch", "transfer", "data-dependent", "held-out"]
 ProbeOutputs = tuple[tuple[float, ...] | None, ...]
 
 
@@ -65,7 +66,7 @@ class PriorInfo(Record):
     """Whatever the classifier depends on beside the message and the dataset's schema."""
 
     kind: str | None = Field(default=None, description="Format 1 does not store it.")
-    projector: str | None = Field(default=None, description="The name of a user's own projector.")
+    projector: str | None = Field(default=None, pattern=":", description="The name of a user's own projector.")
     model_sha256: Sha256 | None = Field(default=None, description="Of the shapes of a user's model's weights.")
     weights_sha256: Sha256 | None = Field(default=None, description="Of the pretrained or prior-split weights.")
     pretrained_on: str | None = None
@@ -83,6 +84,29 @@ class ClassBounds(Record):
     balanced: Fraction
 
 
+class Claim(Record):
+    """A bound on another rate of errors. It holds together with the main bound, whose delta it has a share of."""
+
+    metric: Literal["miss-rate", "false-positive-rate", "false-discovery-rate", "error"]
+    of: str = Field(description="A class; for the metric error, a value of `column`.")
+    column: str | None = None
+    share: Share
+    examples: Count = 0
+    errors: Count = 0
+    bound: Fraction = 1.0
+
+
+class Disagreement(Record):
+    """The bound is for `model`: the message's classifier's own, plus this one on how often the two disagree."""
+
+    model: str
+    sha256: Sha256 = Field(description="Of the unlabelled examples.")
+    share: Share
+    examples: Annotated[Positive, Field(le=MAX_ROWS)]
+    errors: Count
+    bound: Fraction
+
+
 class Certificate(Document):
     """With probability at least 1 - delta over the n examples, the message's classifier errs at most `bound`."""
 
@@ -92,6 +116,7 @@ class Certificate(Document):
     loss: str = "zero-one"
     bound: Fraction
     delta: Annotated[float, Field(gt=0, lt=1)]
+    delta_share: Share = Field(default=1.0, description="What is left of delta beside whatever else was tried.")
     n: Positive
     train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
     train_error: Fraction
@@ -112,6 +137,9 @@ class Certificate(Document):
     assumption_codes: Assumptions | None = Field(default=None, description="Since format 2, these are what is checked.")
     other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
     class_bounds: ClassBounds | None = None
+    claims: tuple[Claim, ...] = Field(default=(), max_length=2000)
+    required: dict[str, Fraction] = Field(default={}, description="The most that was asked of each metric.")
+    disagreement: Disagreement | None = None
     training: dict[str, JsonValue] = Field(default={}, description="How the message was found.")
     environment: dict[str, str]
     seconds: float

@@ -8,6 +8,8 @@ from pacbound.format.models import MODELS
 from pacbound.format.support.errors import InputError
 
 BUILT_IN = tuple(name for name in MODELS.kinds if name != "declared")
+# The name of pacbound's own classical learners, which are fitted on a split.
+ENSEMBLE = "ensemble"
 
 
 def is_built_in(model: Any) -> bool:
@@ -20,7 +22,8 @@ def is_hub(model: Any) -> bool:
 
 
 def check_name(model: Any) -> None:
-    if not (model is None or is_built_in(model) or callable(model) or (isinstance(model, str) and ":" in model)):
+    named = isinstance(model, str) and (model in (*BUILT_IN, ENSEMBLE) or ":" in model)
+    if not (model is None or named or callable(model)):
         raise InputError(
             f"There is no model {reprlib.repr(model)}. Choose one of {', '.join(BUILT_IN)}, "
             "or name your own as file.py:name or package.module:name."

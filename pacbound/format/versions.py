@@ -15,7 +15,9 @@ class Format:
     uses_own_processors: bool
     # Every data option, the prior's kind and a code for each assumption are stored.
     spells_out: bool
+    # A message with no coordinates pays only for its choices, and gets the exact binomial bound.
+    holds_out: bool
 
 
-FORMATS = {1: Format(1, False, False, False, False), 2: Format(2, True, True, True, True)}
+FORMATS = {1: Format(1, False, False, False, False, False), 2: Format(2, True, True, True, True, True)}
 LATEST = FORMATS[2]

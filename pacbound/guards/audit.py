@@ -1,7 +1,7 @@
 """A user's model from scratch, or projector, may use only its input, seeded weights and a few single numbers.
 
-One forward pass is watched. That covers every input, because the pass may not look at a value that came from the
-input except through torch, and so cannot take another way for other values.
+One forward pass is watched, and a projector's construction too. That covers every input, because the pass may not
+look at a value that came from the input except through torch, and so cannot take another way for other values.
 """
 
 import itertools
@@ -104,6 +104,7 @@ class _Audit(TorchFunctionMode):
         self._picks: dict[tuple[Any, ...], dict[int, None]] = defaultdict(dict)
         self._parts: dict[int, tuple[tuple[str, int], int]] = {}
         self._recipe: list[str] = []
+        self._constants: list[str] = []
 
     def watch(self, work: Callable[[], Any]) -> str | None:
         """The first thing that `work` does which it may not."""
@@ -143,9 +144,15 @@ class _Audit(TorchFunctionMode):
         elif isinstance(result, tuple | list):
             # Using some of the parts of a tensor that was split is picking them.
             self._parts |= {id(part): ((name, len(made)), place) for place, part in enumerate(made)}
+        values = () if name == "__getitem__" else args[2:] if name == "__setitem__" else operands
+        step = f"{name}{[value for value in tree_leaves(values) if isinstance(value, int | float)]}"
         if made and from_input and not from_weights:
-            scalars = [] if name == "__getitem__" else [v for v in tree_leaves(operands) if isinstance(v, int | float)]
-            self._recipe.append(f"{name}{scalars}")
+            self._recipe.append(step)
+        elif name in ("__setitem__", "fill_") or (made and not from_input and not from_weights):
+            self._constants.append(step)
+        if not from_input and _LONGEST_LIST < len(tensors) > len(set(map(id, tensors))):
+            # A long list of a few tensors says as much as a list of numbers.
+            self._constants += [str(id(tensor)) for tensor in tensors]
         return result
 
     def _inspect(self, value: Any) -> None:
@@ -167,6 +174,10 @@ class _Audit(TorchFunctionMode):
 
     def admit(self, value: Tensor | np.ndarray, what: str = "a tensor that is not one of its parameters") -> None:
         if id(value) in self.known:
+            return
+        # A parameter that is made from a known tensor is that tensor under another name.
+        if twin := next((known for known in self.known.values() if _same_memory(known[0], value)), None):
+            self.known[id(value)] = value, *twin[1:]  # type: ignore[assignment]
             return
         self.known[id(value)] = value, False, False  # type: ignore[assignment]
         values = as_tensor(value).detach()
@@ -191,13 +202,24 @@ class _Audit(TorchFunctionMode):
         for picks in self._picks.values():
             if np.count_nonzero(np.diff(list(picks), 2)) > _MOST_JUMPS:
                 return f"picks {len(picks):,} positions of a tensor one by one, in no regular pattern"
-        # Each kind of step is one symbol, and its first use is free.
-        kinds: dict[str, int] = defaultdict(itertools.count().__next__)
-        if len(zlib.compress(bytes(kinds[step] % 256 for step in self._recipe), 9)) > _MOST_RECIPE_BYTES + 1.5 * len(
-            kinds
-        ):
+        if _is_irregular(self._recipe, free_kinds=len(self._recipe)):
             return "treats parts of its input one by one, in no regular pattern"
+        if _is_irregular(self._constants, free_kinds=MOST_FRACTIONS):
+            return "fills a tensor number by number, in no regular pattern"
         return None
+
+
+def _is_irregular(steps: list[str], free_kinds: int) -> bool:
+    """Each kind of step is one symbol, and the first use of so many kinds is free."""
+    kinds: dict[str, int] = defaultdict(itertools.count().__next__)
+    size = len(zlib.compress(bytes(kinds[step] % 256 for step in steps), 9))
+    return size > _MOST_RECIPE_BYTES + 1.5 * min(len(kinds), free_kinds)
+
+
+def _same_memory(one: Any, other: Any) -> bool:
+    with torch._C.DisableTorchFunction():
+        dense = all(isinstance(each, Tensor) and each.layout == torch.strided for each in (one, other))
+        return dense and len({(each.data_ptr(), each.shape, each.stride(), each.dtype) for each in (one, other)}) == 1
 
 
 class _Unseen(TorchDispatchMode):

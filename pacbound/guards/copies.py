@@ -16,12 +16,14 @@ from pacbound.guards.views import View, views
 _PROBES, _FOR_A_CLASS, _MOST_CLASSES = 384, 24, 50
 # With more rows than this, the probes are compared with a sample of them.
 _ROWS = 200_000
+_BEYOND = 5
 
 
 @dataclass(frozen=True)
 class Copies:
     finding: Finding
-    # For each of the finding's rows, the chance that the prior was trained on a near-copy of it, and on a plain copy.
+    # For each of the finding's rows, the chance that the prior was trained on a near-copy of it, and the chance that
+    # it was trained on a plain copy without which it would have erred.
     near: np.ndarray
     plain: np.ndarray
     # Neighbours that follow each other in the data, as the frames of a video do.
@@ -82,6 +84,9 @@ def _among(x: torch.Tensor, rows: np.ndarray, y: np.ndarray, thinning: float, n:
     copies = sizes(members, found.weights.numpy() * (rows[members] < n))
     taught = (rows[nearest] >= n) & (y[nearest] == y[probes, None])
     near, plain = (thinning * (taught & kind.numpy()).any(axis=1) for kind in (found.inside, found.plain))
+    # A row whose label the next few rows outside its cluster have too did not need the copy.
+    beyond = ~found.inside.numpy() & ((~found.inside.numpy()).cumsum(axis=1) <= _BEYOND)
+    plain = plain * (beyond & (y[nearest] != y[probes, None])).sum(axis=1) / beyond.sum(axis=1).clip(min=1)
     share, usual = np.mean(copies[:uniform] > 1.5), np.median(copies[copies > 1.5]) if copies.max() > 1.5 else 1
     seen = f"about {max(share, 0.01):.0%} of the rows lie in clusters of {name}, of about {usual:,.0f} each"
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pacbound.format import bounds
+from pacbound.format import arithmetic, bounds
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import Task
 from pacbound.format.support.errors import InputError
@@ -72,12 +72,14 @@ class Dependence:
                 continue
             # The estimate for one class rests on fewer probes.
             leeway = 1 if label is None else 2
+            # The estimates are of Catoni's kind, so they are compared with a bound of that kind.
+            stated, bound = bound, bounds.catoni(errors, n, c)
             for finding in findings:
                 sizes = finding.sizes[self._probes(finding, label)]
                 if len(sizes) and matters(bound, other := finding.weigh(sizes, errors, n, c), leeway):
                     yield (
                         f"{finding.seen}. So {n:,} rows may be worth only {max(1, n * np.mean(1 / sizes)):,.0f} "
-                        f"examples, and the bound {what}of {bound:.1%} would be nearer {other:.0%}."
+                        f"examples, and the bound {what}of {stated:.1%} would be nearer {other:.0%}."
                     )
             for copies in self._copies:
                 probes = self._probes(copies.finding, label)
@@ -85,7 +87,7 @@ class Dependence:
                 if matters(bound, other := bounds.catoni(errors + share * n, n, c), leeway):
                     yield (
                         f"about {share:.0%} of the certified rows may be right only because the prior was trained on a "
-                        f"copy. With those as errors, the bound {what}of {bound:.1%} would be nearer {other:.0%}."
+                        f"copy. With those as errors, the bound {what}of {stated:.1%} would be nearer {other:.0%}."
                     )
 
     def _probes(self, finding: Finding, label: int | None) -> np.ndarray:
@@ -99,19 +101,25 @@ def _owed_to_copies(copies: Copies, probes: np.ndarray, wrong: np.ndarray, error
     right, near = ~wrong[copies.finding.rows[probes]], copies.near[probes]
     owed = float(np.mean(near * right))
     # Independent rows have a few close neighbours too. So while those are few, a row with a plain copy is taken to be
-    # a coin flip, and one with a near-copy to be as hard as the rest.
+    # as hard as its surroundings show, and one with a near-copy to be as hard as the rest.
     if near.mean() < _FEW:
         as_the_rest = (error - np.mean(near * ~right)) / (1 - near.mean()) - error
-        owed = max(min(owed, as_the_rest), np.mean(copies.plain[probes] * right) / 2)
+        plainly = np.mean(copies.plain[probes] * right)
+        # A handful of such rows arise by chance, where a category leaves few columns to differ in.
+        owed = max(min(owed, as_the_rest), plainly - 1.5 * math.sqrt(plainly / len(probes)))
     return min(owed, 1 - error)
 
 
 def _claims(certificate: Certificate) -> Iterator[tuple[str, float, int, int, float, int | None]]:
     """Each bound's name, value, errors, examples, complexity and class."""
-    c = bounds.complexity(certificate.message.bits, certificate.delta)
-    yield "", certificate.bound, certificate.train_errors, certificate.n, c, None
+    c, classes = arithmetic.complexity(certificate, 1), certificate.dataset.classes
+    yield "", certificate.bound, certificate.train_errors, certificate.n, arithmetic.complexity(certificate), None
     if each := certificate.class_bounds:
-        for label, (name, n) in enumerate(zip(certificate.dataset.classes, each.examples, strict=True)):
+        for label, (name, n) in enumerate(zip(classes, each.examples, strict=True)):
             if n:
                 what = f"on class '{name}' "
                 yield what, each.bounds[label], each.errors[label], n, c + math.log(len(each.examples)), label
+    for claim in certificate.claims:
+        if claim.metric == "miss-rate" and claim.examples:
+            counts = claim.errors, claim.examples, c - math.log(claim.share)
+            yield f"on class '{claim.of}' ", claim.bound, *counts, classes.index(claim.of)

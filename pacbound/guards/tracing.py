@@ -1,8 +1,8 @@
 """What a user's network does in a forward pass. No certificate holds any of this, so it may change freely."""
 
 import hashlib
-import inspect
 import numbers
+import uuid
 from contextlib import suppress
 from types import EllipsisType
 from typing import Any
@@ -89,13 +89,17 @@ def refuse_sigmoid(network: nn.Module, data: DatasetInfo) -> None:
 
 
 def projector_fingerprint(given: Any) -> str:
-    """Of a user's projector at a few sizes, and of its source, which says what it does at any other."""
+    """Of what a user's projector gives at a few sizes. One that runs at none of them is never taken for another."""
     with users_code(f"Loading {display_name(given)}"):
-        builder, digest = user.resolve(given), hashlib.sha256()
-    with suppress(OSError, TypeError):
-        digest.update(inspect.getsource(getattr(builder, "func", builder)).encode())
-    for size, dim in ((60, 6), (5000, 50), (70_000, 120)):
+        builder, outputs = user.resolve(given), []
+    for size, dim in ((60, 6), (4096, 64), (5000, 50), (70_000, 128)):
         with suppress(Exception), torch.no_grad():
-            projector = make_projector(builder, size, dim, Draws(Stream(0, "fingerprint")))
-            digest.update(fingerprint(projector, torch.ones(dim)).encode())
-    return digest.hexdigest()
+            z = torch.from_numpy(Stream(0, "fingerprint").normal(dim)).float()
+            weights = make_projector(builder, size, dim, Draws(Stream(0, "projector")))(z).double()
+            outputs.append(f"{weights @ torch.from_numpy(Stream(1, 'fingerprint').normal(size)):.3g}")
+    bound = [
+        each
+        for each in tree_leaves([getattr(builder, name, ()) for name in ("args", "keywords")])
+        if isinstance(each, _SHOWN)
+    ]
+    return hashlib.sha256(repr((outputs or uuid.uuid4(), bound)).encode()).hexdigest()

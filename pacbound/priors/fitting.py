@@ -47,6 +47,7 @@ def train_weights(
     checkpoints: Checkpoints,
     *,
     mirror: bool = False,
+    weights: np.ndarray | None = None,
     with_codebook_losses: bool = False,
 ) -> None:
     """Train `network`, which gives logits, in place. It ends on the CPU, in evaluation mode."""
@@ -61,11 +62,14 @@ def train_weights(
     )
     schedule = Schedule(epochs, _LR, batch_size, seed, _WEIGHT_DECAY)
     architecture = tracing.fingerprint(network.cpu().eval(), evaluation.as_input(examples.x[:2]))
-    key = digest(content.hexdigest(), weights_sha256(weights_of(network)), architecture, schedule, mirror)
+    key = digest(content.hexdigest(), weights_sha256(weights_of(network)), architecture, schedule, mirror, weights)
+    weight = None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device)
 
     def losses(x: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         logits = shortcuts.run(network, augment(x, mirror) if images else x)
-        loss = functional.cross_entropy(logits, labels, reduction="none", ignore_index=UNKNOWN, label_smoothing=0.1)
+        loss = functional.cross_entropy(
+            logits, labels, weight, reduction="none", ignore_index=UNKNOWN, label_smoothing=0.1
+        )
         return loss + traffic.loss() if with_codebook_losses else loss, logits.argmax(dim=1) != labels
 
     batches = Batches(examples.x, torch.tensor(examples.y), device)

@@ -13,7 +13,7 @@ from pacbound.format.priors.trained import Tunable
 from pacbound.format.support.modules import copy_of
 from pacbound.format.support.progress import log
 from pacbound.guards import audit, tracing
-from pacbound.priors import bottleneck, pretrained, split
+from pacbound.priors import bottleneck, fitted, pretrained, split
 from pacbound.priors.options import PriorOptions
 from pacbound.training.runtime.checkpoints import Checkpoints
 
@@ -39,6 +39,7 @@ _MAKERS: dict[str, Callable[..., Prior]] = {
     "weights": pretrained.from_weights,
     "hub": pretrained.from_hub,
     "split": split.train_prior,
+    "fitted": fitted.fit_prior,
     "bottleneck": bottleneck.train_prior,
 }
 

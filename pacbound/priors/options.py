@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pacbound.format.names import is_built_in, is_hub
+from pacbound.format.names import ENSEMBLE, is_built_in, is_hub
 from pacbound.format.projectors import PROJECTORS
 
 
@@ -19,12 +19,15 @@ class PriorOptions:
     prior_fraction: float | None
     bottleneck: tuple[int, int] | None
     prior_epochs: int | None
+    class_weight: Any
     effort: str
     seed: int
 
     @property
     def kind(self) -> str:
         """Its name in the registry of priors."""
+        if self.prior_fraction and (is_hub(self.model) or self.model == ENSEMBLE):
+            return "fitted"
         if is_hub(self.model):
             return "hub"
         if self.prior_weights is not None or self.pretrained_on is not None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
 from pacbound.format.messages.in_subspace import Header
+from pacbound.format.names import is_hub
 from pacbound.format.priors import user
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.batch_statistics import refuse_batch_dependence
@@ -25,6 +26,7 @@ _PUBLISHED = {
     "hf:google/vit-*-patch*": "ImageNet-21k and ImageNet-1k",
     "hf:google-bert/bert-base-*cased": "BookCorpus and Wikipedia",
     "hf:distilbert/distilbert-base-uncased": "BookCorpus and Wikipedia",
+    "hf:sentence-transformers/all-*": "about a billion sentence pairs from the web, by its model card",
     "timm:resnet*.a1_in1k": "ImageNet-1k",
 }
 
@@ -37,7 +39,7 @@ def _published_source(name: str) -> str | None:
 
 
 def source_of(options: PriorOptions) -> str:
-    published = _published_source(options.model) if options.kind == "hub" else None
+    published = _published_source(options.model) if is_hub(options.model) else None
     return "; ".join(filter(None, (published, (options.pretrained_on or "").strip())))
 
 

@@ -17,6 +17,7 @@ from pacbound.format.support.errors import users_code
 from pacbound.guards import audit
 from pacbound.priors.fitting import mirror_is_harmless, train_weights
 from pacbound.priors.options import PriorOptions
+from pacbound.priors.weighting import class_weights
 from pacbound.training.effort import EFFORTS
 from pacbound.training.runtime.checkpoints import Checkpoints
 
@@ -37,7 +38,8 @@ def train_network(
     if not is_built_in(model):
         audit.check_blank_model(reseed(network, seed), data)
     logits, epochs = user.with_logits(network, data), options.prior_epochs or EFFORTS[options.effort].prior_epochs
+    weights = class_weights(options.class_weight, data.classes, split.y) if options.class_weight else None
     with users_code("Training the prior"):
         mirror = mirror_is_harmless(logits, split, seed, device, checkpoints)
-        train_weights(logits, split, epochs, seed, device, checkpoints, mirror=mirror)
+        train_weights(logits, split, epochs, seed, device, checkpoints, mirror=mirror, weights=weights)
     return model, network, mirror

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from pacbound.analysis.records import NOTICE, Analysis, NetworkMeasures, Sensitivity, Spread
 from pacbound.reporting import analysis_tables as tables
-from pacbound.reporting import wording
 from pacbound.reporting.drawing import COLOURS, FAINT, Drawing, draw, label
+from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.shell import Block, Figures, Notice, Section, TextTable, Tiles
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def page(analysis: Analysis) -> tuple[str, str, list[Section]]:
 
 
 def _tiles(analysis: Analysis) -> Tiles:
-    items = [("Certified bound", wording.percent_up(analysis.certified.bound) if analysis.certified else "none")]
+    items = [("Certified bound", percent_up(analysis.certified.bound) if analysis.certified else "none")]
     if analysis.rademacher and (value := analysis.rademacher.whole.theorem.get("covering")) is not None:
         items.append(("Theorem 6.8 (diagnostic)", f"{value:.1%}"))
     if analysis.sensitivity:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from pacbound.analysis import records
-from pacbound.reporting import wording
+from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.shell import Block, Section, TextTable
 
 # Each per-layer quantity: its field, its name, and which way is better.
@@ -32,8 +32,8 @@ def lead(result: records.Analysis | records.Compression) -> str:
     if not (claim := result.certified):
         return f"This network has no certificate. {measured}"
     return (
-        f"The certificate states an error of at most {wording.percent_up(claim.bound)}, "
-        f"with {wording.confidence(claim.delta)} confidence. {measured}"
+        f"The certificate states an error of at most {percent_up(claim.bound)}, "
+        f"with {confidence(claim.delta)} confidence. {measured}"
     )
 
 

@@ -12,8 +12,8 @@ from pacbound.format.messages.codebooks import Grid
 from pacbound.format.messages.in_subspace import InSubspace
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
+from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.summary import Point, grouped, lowest
-from pacbound.reporting.wording import percent_up
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

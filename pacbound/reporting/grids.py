@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.summary import Coordinates, Point, Sweep, grouped
-from pacbound.reporting.wording import percent_up
 
 QUANTIZER_AXES = ("quantizer", "levels", "step")
 _WORDS = {

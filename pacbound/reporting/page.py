@@ -11,6 +11,7 @@ from pacbound.format.certificate import Certificate
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath, as_path
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
+from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, TextTable, Tiles
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
 from pacbound.stored import opened
@@ -46,9 +47,9 @@ def _certificate_page(path: Path) -> Path:
     certificate = opened(path)[0]
     sections = [
         Section("", _headline(certificate)),
-        *_details(certificate, path.name, [figures.trade_off(certificate)]),
+        *_details(certificate, path.name, [figures.trade_off(certificate)] if certificate.dim else []),
     ]
-    title = f"{certificate.model} on {certificate.dataset.name}"
+    title = f"{(certificate.disagreement or certificate).model} on {certificate.dataset.name}"
     return _write(
         path.parent, path.stem, f"{path.stem}-{FIGURES}", title, wording.guarantee(certificate), sections, "certificate"
     )
@@ -110,18 +111,18 @@ def _figures(drawn: Sequence[drawing.Drawing | None]) -> Figures:
 
 def _headline(certificate: Certificate) -> list[Block]:
     tiles = [
-        ("Bound", wording.percent_up(certificate.bound)),
-        ("Train error", f"{certificate.train_error:.2%}"),
-        ("Message", f"{certificate.message.bits:,} bits"),
+        ("Bound", percent_up(certificate.bound)),
+        (wording.error_name(certificate), f"{certificate.train_error:.2%}"),
+        *[("Message", f"{certificate.message.bits:,} bits")] * bool(certificate.dim),
         ("Examples", f"{certificate.n:,}"),
     ]
-    shuffled = [name.removeprefix("shuffle_") for name in certificate.dataset.options if name.startswith("shuffle_")]
+    shuffled = [name for name in ("labels", "pixels") if certificate.dataset.options.get(f"shuffle_{name}")]
     control = [Notice(f"This is a control experiment, with shuffled {' and '.join(shuffled)}.")] if shuffled else []
     return [Tiles(tiles), *control, *wording.remarks(certificate)]
 
 
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:
-    drawn = [figures.where_the_bits_went(certificate), figures.codebook(certificate), *more]
+    drawn = [figures.where_the_bits_went(certificate), figures.codebook(certificate), *more] if certificate.dim else []
     return [
         Section("The certificate", [TextTable((), wording.facts(certificate)), _figures(drawn)]),
         Section("Each class", _classes(certificate)),
@@ -134,10 +135,10 @@ def _classes(certificate: Certificate) -> list[Block]:
     if not (each := certificate.class_bounds):
         return []
     figures_of = zip(certificate.dataset.classes, each.examples, each.errors, each.bounds, strict=False)
-    rows = [(name, f"{n:,}", f"{errors:,}", wording.percent_up(bound)) for name, n, errors, bound in figures_of]
+    rows = [(name, f"{n:,}", f"{errors:,}", percent_up(bound)) for name, n, errors, bound in figures_of]
     return [
-        f"A separate statement: with {wording.confidence(each.delta)} confidence these bounds hold together, and the "
-        f"error averaged over the classes is at most {wording.percent_up(each.balanced)}.",
+        f"A separate statement: with {confidence(each.delta)} confidence these bounds hold together, and the "
+        f"error averaged over the classes is at most {percent_up(each.balanced)}.",
         TextTable(("Class", "Examples", "Errors", "Bound"), rows),
     ]
 
@@ -145,11 +146,13 @@ def _classes(certificate: Certificate) -> list[Block]:
 def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
     prior, data = certificate.prior, certificate.dataset
     own = {"--dataset": data.name} if data.kind != "builtin" else {}
-    if ":" in certificate.model:
-        own["--model"] = certificate.model
+    if ":" in certificate.model and not certificate.model.startswith("column:"):
+        own["--backbone" if certificate.disagreement else "--model"] = certificate.model.removeprefix("file:")
+    if certificate.disagreement:
+        own |= {"--model": certificate.disagreement.model.removeprefix("file:"), "--unlabelled": "DATA"}
     if prior and prior.projector:
         own["--projector"] = prior.projector
-    if prior and prior.pretrained_on is not None and "classifier" not in prior.options:
+    if prior and prior.pretrained_on is not None and not {"classifier", "backbone"} & set(prior.options):
         own["--prior-weights"] = "WEIGHTS"
     command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
     advice = "This page only shows what the certificate claims. To check it, run this in the page's folder"

@@ -7,8 +7,8 @@ from pydantic import Field, computed_field, model_validator
 
 from pacbound.format.certificate import Certificate
 from pacbound.format.support.records import Count, Document, Fraction, Record
+from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.spreadsheet import to_csv
-from pacbound.reporting.wording import percent_up
 
 SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS = "sweep.json", "sweep.csv", "report.html", "figures", "points"
 # The axes that change which examples are certified. No best is chosen across them.

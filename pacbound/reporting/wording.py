@@ -1,42 +1,68 @@
 """A certificate in plain words, the same in the terminal, a notebook and a page."""
 
 import html
-import math
 from collections.abc import Iterator
-from decimal import Decimal
+
+from scipy.special import expit
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.format.certificate import Certificate
+from pacbound.format.messages.threshold import Threshold
 from pacbound.format.models import MODELS, TUNES
+from pacbound.reporting.percentages import confidence, percent_up
+from pacbound.reporting.statements import described, unmet
 from pacbound.settings import flag
 
 
-def percent_up(bound: float) -> str:
-    """A bound is never shown lower than it is."""
-    return f"{math.ceil(bound * 10_000) / 100:.2f}%"
-
-
-def confidence(delta: float) -> str:
-    return f"{((1 - Decimal(str(delta))) * 100).normalize():f}%" if delta >= 1e-12 else f"1 - {delta:g}"
-
-
 def guarantee(certificate: Certificate) -> str:
+    c, codes = certificate, certificate.assumption_codes or {}
+    model = f"this {c.model} classifier"
+    if c.disagreement or c.setting == "held-out":
+        model = (c.disagreement or c).model.removeprefix("file:").replace("column:", "the model behind the column ")
+    examples = f"the {c.n:,} certified examples of {c.dataset.name}"
+    examples = f", {examples} and {c.disagreement.examples:,} unlabelled ones" if c.disagreement else f" and {examples}"
+    fresh = ", and that the model never saw them, as its author states" if "fresh" in codes else ""
+    fresh = ", and that the model never saw the unlabelled ones" if c.disagreement else fresh
     return (
-        f"With {confidence(certificate.delta)} confidence, this {certificate.model} classifier errs on at most "
-        f"{percent_up(certificate.bound)} of new examples, provided that they and the {certificate.n:,} certified "
-        f"examples of {certificate.dataset.name} are independent draws from one distribution."
+        f"With {confidence(c.delta)} confidence, {model} errs on at most {percent_up(c.bound)} of new examples, "
+        f"provided that they{examples} are independent draws from one distribution{fresh}."
     )
+
+
+def error_name(certificate: Certificate) -> str:
+    name = "Train error" if certificate.dim else "Hold-out error"
+    return f"Surrogate's {name.lower()}" if certificate.disagreement else name
+
+
+def _about_the_model(certificate: Certificate) -> Iterator[str]:
+    codes, message = certificate.assumption_codes or {}, certificate.message.decoded()
+    if isinstance(message, Threshold):
+        name, chance = certificate.dataset.classes[message.positive], expit(message.threshold)
+        yield f"This holds with a threshold: answer '{name}' whenever its probability is over {chance:.6g}."
+    if "predictions" in codes:
+        yield "That the column holds one fixed model's answers is taken on trust."
+    if "trained-on" in codes:
+        yield f"The model's training data is said to be {codes['trained-on']}, and was checked for these rows."
+    if other := certificate.disagreement:
+        yield (
+            f"A surrogate errs on at most {percent_up(certificate.bound - other.bound)}, and the two disagree on at "
+            f"most {percent_up(other.bound)} ({other.errors:,} of {other.examples:,} seen)."
+        )
+    if certificate.claims:
+        yield f"The bounds below hold together with it, at the same {confidence(certificate.delta)} confidence."
+    if any(claim.metric == "false-discovery-rate" for claim in certificate.claims):
+        yield "Precision holds only while the classes are as common as they were here."
 
 
 def remarks(certificate: Certificate) -> list[str]:
     """What a reader should know beside the guarantee."""
-    data, prior, found = certificate.dataset, certificate.prior, []
+    data, prior, found = certificate.dataset, certificate.prior, list(_about_the_model(certificate))
     if certificate.bound >= data.majority_error:
         found.append(
             f"That is no better than always guessing the commonest class, which errs on {data.majority_error:.2%}."
         )
-    if certificate.dim == 0:
-        found.append("The message says: the prior, unchanged. This is in effect a hold-out bound for the prior.")
+    if certificate.dim == 0 and certificate.setting != "held-out" and not certificate.disagreement:
+        found.append("This is a hold-out bound: the certified examples had no part in training the classifier.")
     if data.options.get("independent"):
         found.append("That the rows are independent is the author's statement (--independent). It was not checked.")
     if options := {name: value for name, value in data.options.items() if value and name != "independent"}:
@@ -51,17 +77,18 @@ def remarks(certificate: Certificate) -> list[str]:
             if prior.leak_check == "passed"
             else "Without test data, whether the prior has seen these examples could not be checked."
         )
-        if data.kind in ("table", "images") and "classifier" not in prior.options:
+        if data.kind in ("table", "images") and not {"classifier", "backbone"} & set(prior.options):
             how = "scaled and encoded" if data.kind == "table" else "resized"
             found.append(f"The bound is for these weights on inputs {how} by pacbound, as `predict` gives them.")
     elif certificate.setting == "data-dependent":
         found.append("The prior's origin is taken on trust: it is said to be trained on the prior split alone.")
     if each := certificate.class_bounds:
+        worst = data.classes[each.bounds.index(max(each.bounds))]
         found.append(
             f"Separately, with {confidence(each.delta)} confidence: the error averaged over the classes is at most "
-            f"{percent_up(each.balanced)}, and the worst class's at most {percent_up(max(each.bounds))}."
+            f"{percent_up(each.balanced)}, and on the worst, '{worst}', at most {percent_up(max(each.bounds))}."
         )
-    return found
+    return found + unmet(certificate)
 
 
 def facts(certificate: Certificate) -> list[tuple[str, str]]:
@@ -69,12 +96,13 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     options = ", ".join(_model_options(c))
     rows = [
         ("Bound", f"{percent_up(c.bound)} ({c.setting})"),
-        ("Train error", f"{c.train_error:.2%} ({c.train_errors:,} of {c.n:,})"),
+        (error_name(c), f"{c.train_error:.2%} ({c.train_errors:,} of {c.n:,})"),
         ("Test error", "no test data" if c.test_error is None else f"{c.test_error:.2%} (for information only)"),
-        ("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{name} {bits:,}" for name, bits in parts.items())),
         ("Model", f"{c.model} ({options})" if options else c.model),
     ]
+    rows += [(what, f"{limit}; seen: {seen}") for what, limit, seen in map(described, c.claims)]
     if c.dim:
+        rows.append(("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{k} {bits:,}" for k, bits in parts.items())))
         rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {c.levels} levels"))
     if (lemma := lemma_one(c)) is not None:
         rows.append(("Lemma 1", f"{percent_up(lemma)} (for comparison only)"))
@@ -92,6 +120,8 @@ def _model_options(certificate: Certificate) -> Iterator[str]:
 
 
 def as_html(certificate: Certificate) -> str:
-    rows = "".join(f"<tr><th>{name}</th><td>{html.escape(value)}</td></tr>" for name, value in facts(certificate))
+    rows = "".join(
+        f"<tr><th>{html.escape(name)}</th><td>{html.escape(value)}</td></tr>" for name, value in facts(certificate)
+    )
     notes = "".join(f"<p>{html.escape(remark)}</p>" for remark in remarks(certificate))
     return f"<p><strong>{html.escape(guarantee(certificate))}</strong></p>{notes}<table>{rows}</table>"

@@ -91,7 +91,7 @@ def _fitted(asked: Settings, only_lattice: bool) -> list[Settings]:
         tune=asked.tune if has_prior and not asked.bottleneck else None,
         resolution=asked.resolution if is_hub(asked.model) and asked.tune != "none" else None,
     )
-    if point.bottleneck or point.tune == "none":
+    if point.bottleneck or point.tune == "none" or point.only(PriorOptions).kind == "fitted":
         # Nothing is trained in a subspace, and the seed matters only to a prior that is trained here.
         unused = ["dim", "projector", "quantizer", "levels", "step", *["seed"] * (point.prior_fraction is None)]
         return [point.but(**{name: Settings.model_fields[name].default for name in unused})]

@@ -38,7 +38,7 @@ def _model_recipe(options: PriorOptions, data: DatasetInfo) -> Recipe:
     made: Recipe = {"model": options.model}
     if options.kind == "hub":
         return made | {"classifier": options.tune == "none"}
-    if not (options.model is None or is_built_in(options.model)):
+    if not (options.model is None or is_built_in(options.model) or options.kind == "fitted"):
         network = user.instantiate(options.model, data)
         made = {"architecture": tracing.fingerprint(network, user.probe(data))}
     if options.kind == "weights":

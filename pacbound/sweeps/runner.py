@@ -61,6 +61,12 @@ def cause(error: BaseException) -> str:
     return str(error) if isinstance(error, PacboundError) else f"{type(error).__name__}: {error}"
 
 
+def _shares(experiment: Experiment) -> tuple[float, float]:
+    """All coded messages together use under 0.645 of delta, so the unchanged priors can share another 0.35."""
+    index = experiment.prior_index
+    return 0.35 / (index + 1) / (index + 2) if experiment.task.info.format.holds_out else 1, 1
+
+
 def _trainings_first(jobs: list[Job]) -> list[Job]:
     """A job waits for the one that does its training, so the first job of each training goes ahead of any second."""
     seen: Counter[str] = Counter()
@@ -113,7 +119,7 @@ class Runner:
                     experiment = self._experiment(job, settings)
                 if isinstance(experiment, str):
                     return experiment
-                certificate = pipeline.compute(experiment, settings.plan())
+                certificate = pipeline.compute(experiment, settings.plan(), _shares(experiment))
             if certificate.message.decoded().opening.prior_index != experiment.prior_index:
                 raise AssertionError("The message does not pay for its prior's index.")
             weights = None if settings.prior_weights else experiment.prior.weights

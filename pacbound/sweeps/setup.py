@@ -66,7 +66,8 @@ class Setup(Document):
 
     def refuse_other_source(self, form: str, settings: Settings, folder: Path) -> None:
         """Load the data again in the form that shows most of it, unless that is the `form` about to be compared."""
-        # A form's name ends in its reader. Images that another hub model has resized cannot be read again without it.
+        # `form_of` ends a form's name in its hub model, or else in whether its prior is pretrained. Images that
+        # another hub model has resized cannot be read again without that model.
         readers = {"False": "seeded", "True": "weights"} | ({settings.model: "hub"} if is_hub(settings.model) else {})
         forms = [
             (name, seen, kind)

@@ -1,15 +1,17 @@
 """Writing a message. Only the decoder is frozen: any bits that decode will do."""
 
+import base64
 import bisect
 
 import constriction
 import numpy as np
 
-from pacbound.format.messages import Opening
-from pacbound.format.messages.bits import from_bytes
+from pacbound.format.messages import MESSAGES, Opening
+from pacbound.format.messages.bits import from_bytes, to_bytes
 from pacbound.format.messages.codebooks import Codebook, Grid, Quantized
 from pacbound.format.messages.in_subspace import DIM_ORDER, Header
 from pacbound.format.messages.symbols import CATEGORICAL, Counts, range_decoder
+from pacbound.format.messages.threshold import THRESHOLD_BITS
 from pacbound.format.models import MODELS
 from pacbound.format.projectors import PROJECTORS
 
@@ -97,3 +99,13 @@ def _weights_before(model: Counts, symbols: np.ndarray) -> np.ndarray:
     after = model.weights + increments.cumsum(axis=0)
     model.weights = after[-1:].copy()
     return after - increments
+
+
+def encode_threshold(opening: Opening, positive: int, threshold: int) -> str:
+    """`threshold` is a place in the format's list of them."""
+    kind = natural(list(MESSAGES.kinds).index("threshold") - 2)
+    return _opening(opening) + "0" + kind + natural(positive) + fixed(threshold, THRESHOLD_BITS)
+
+
+def to_base64(bits: str) -> str:
+    return base64.b64encode(to_bytes(bits)).decode()

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from torch import Tensor
 
+from pacbound.format.certificate import Claim
 from pacbound.format.data.task import Examples, Task
 from pacbound.format.layers import filters
 from pacbound.format.messages import Opening
@@ -42,6 +43,11 @@ class Experiment:
     # Among the priors that were tried on this dataset.
     prior_index: int = 0
     leak_check: str | None = None
+    # Further rates to bound, not yet counted, and the most that some of them may be.
+    claims: tuple[Claim, ...] = ()
+    required: dict[str, float] = field(default_factory=dict)
+    # What the guards look at, where `task` holds only a finished model's answers.
+    inputs: Task | None = None
     _latest: dict[str, Problem] = field(default_factory=dict, init=False)
     _surveys: dict[str, tuple[type[Problem], range]] = field(default_factory=dict, init=False)
 
@@ -55,7 +61,7 @@ class Experiment:
 
     @cached_property
     def dependence(self) -> Dependence:
-        return Dependence(self.task)
+        return Dependence(self.inputs or self.task)
 
     def pilot(self, size: int) -> "Experiment":
         """For cheap comparisons, on a random part of the examples."""

@@ -13,7 +13,8 @@ from pacbound.analysis import rademacher
 from pacbound.analysis.api import analyze
 from pacbound.analysis.records import NOTICE, Analysis
 from pacbound.format.support.errors import InputError
-from pacbound.reporting import analysis_page, shell, wording
+from pacbound.reporting import analysis_page, shell
+from pacbound.reporting.percentages import percent_up
 
 FAST = {"effort": "quick", "rate_weight": 0, "epochs": 2, "quantizer": "kmeans", "quant_epochs": 0, "device": "cpu"}
 
@@ -63,7 +64,7 @@ def test_the_command_writes_diagnostics_beside_the_bound(mlp, pacbound_cli, tmp_
     html = page(analysis.model_copy(update={"model": "<script>"}))
     for text in (out, html):
         assert NOTICE in text
-        assert wording.percent_up(mlp.bound) in text
+        assert percent_up(mlp.bound) in text
     assert (html.count("<svg"), html.count(">initial<"), "<script>" in html) == (6, 6, False)
 
     for arguments, complaint in [

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from pacbound.config import presets, with_config
-from pacbound.reporting.wording import confidence, percent_up
+from pacbound.reporting.percentages import confidence, percent_up
 
 QUICK = ("--model", "linear", "--effort", "quick")
 

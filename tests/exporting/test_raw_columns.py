@@ -10,12 +10,11 @@ import safetensors.torch
 import torch
 
 import pacbound
-from pacbound.certified import OTHER_CLASS
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-from pacbound.exporting import raw_columns, table_graph  # noqa: E402
+from pacbound.exporting import table_graph  # noqa: E402
 
 STORED = Path(__file__).parents[1] / "format1" / "stored"
 QUICK = {"dim": 4, "levels": 3, "effort": "quick", "epochs": 2, "quant_epochs": 0, "independent": True}
@@ -123,12 +122,8 @@ def test_a_graph_that_prepares_otherwise_is_not_saved(certified, table, tmp_path
     assert not list(tmp_path.iterdir())
 
 
-def test_an_output_that_is_no_class_has_the_name_that_predict_gives_it():
-    assert raw_columns.OTHER_CLASS == OTHER_CLASS
-
-
 def test_an_ensemble_exports_in_every_format(table, tmp_path):
-    certified = pacbound.compute("ensemble", table, prior_fraction=0.5, independent=True)
+    certified = pacbound.compute("ensemble", table, prior_fraction=0.5)
     for suffix in (".onnx", ".pt2", ".safetensors"):
         certified.export(tmp_path / f"m{suffix}", table)
     assert_answers_alike(certified, tmp_path / "m.onnx", table)

@@ -51,7 +51,7 @@ CHANGES = [
     ("priors/tuning.py", "_GAIN = 0.1", "_GAIN = 0.11", "split-all"),
     ("priors/batch_statistics.py", "channels // 4", "channels // 8", "user-convolutional"),
     ("priors/probes.py", "(-300, 300)", "(-200, 300)", "deployed"),
-    ("assumptions.py", "on the prior split alone", "on the split alone", "split-head"),
+    ("assumptions.toml", "on the prior split alone", "on the split alone", "split-head"),
     ("hub/loading.py", "_MAX_TOKENS = 256", "_MAX_TOKENS = 128", "hub-text"),
     ("hub/format1.py", "round(side / crop)", "round(side / crop) + 1", "hub-resnet"),
     ("hub/format1.py", "IMAGE_SIDE = 224", "IMAGE_SIDE = 225", "hub-dinov2-camera"),

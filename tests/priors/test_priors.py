@@ -208,13 +208,17 @@ def test_stored_features_are_used_only_if_they_are_right(bars, tiny_vit, tmp_pat
     def run():
         return pacbound.compute(tiny_vit, (x, y), pretrained_on="nothing", **QUICK)
 
-    first, (stored,) = run(), (tmp_path / "features").iterdir()
+    first, (stored,) = run(), tmp_path.glob("features/*/*")
     written = stored.stat().st_mtime_ns
     assert run().message == first.message and stored.stat().st_mtime_ns == written
     leaked = np.eye(32, dtype=np.float32)[y]
-    safetensors.numpy.save_file({_checksum(leaked): leaked}, stored)
+    keys = safetensors.numpy.load_file(stored)["keys"]
+    stored.unlink()
+    safetensors.numpy.save_file({"keys": keys, "features": leaked}, stored.with_stem(_checksum(keys, leaked)))
     assert pacbound.verify(first, (x, y), model=tiny_vit)
     assert run().bound == first.bound > 2 / 3
+    pacbound.compute(tiny_vit, (x, y), pretrained_on="nothing", train_size=100, **QUICK)
+    assert len(list(tmp_path.glob("features/*/*"))) == 1, "a subset is served from the same file"
 
 
 def test_a_text_model_reads_a_column(tmp_path):

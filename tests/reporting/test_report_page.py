@@ -9,6 +9,7 @@ import pacbound
 from pacbound.format.support.errors import InputError
 from pacbound.reporting import drawing, grids, shell, wording
 from pacbound.reporting.page import report
+from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.summary import Coordinates, Point, Sweep
 from pacbound.sweeps.sweep import sweep
 
@@ -57,7 +58,7 @@ def test_a_certificates_page_shows_text_as_text_and_overwrites_nothing(pacbound_
     assert (tmp_path / "-it's.html").read_text() == (tmp_path / "-it's-figures-2" / "bits.pdf").read_text() == "mine"
     page = Page((tmp_path / "-it's-3.html").read_text())
     assert not {"script", "i"} & set(page.tags)
-    assert {MARKUP, wording.percent_up(certified.class_bounds.bounds[1])} <= set(page.texts)
+    assert {MARKUP, percent_up(certified.class_bounds.bounds[1])} <= set(page.texts)
     (command,) = (text for text in page.texts if text.startswith("pacbound verify"))
     assert pacbound_cli(*shlex.split(command)[1:])[0] == 0
 

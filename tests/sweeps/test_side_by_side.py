@@ -38,10 +38,10 @@ def test_points_get_the_messages_that_they_get_one_by_one(small_sweep, side_by_s
 def test_a_point_that_runs_out_of_memory_beside_others_runs_again_alone(small_sweep, side_by_side, monkeypatch):
     compute = runner.pipeline.compute
 
-    def greedy(experiment, plan):
+    def greedy(experiment, plan, shares):
         if plan.subspace.dim == 12 and threading.current_thread() is not threading.main_thread():
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return compute(experiment, plan)
+        return compute(experiment, plan, shares)
 
     monkeypatch.setattr(runner.pipeline, "compute", greedy)
     assert [point.status for point in small_sweep(**GRID).points] == ["done"] * 4

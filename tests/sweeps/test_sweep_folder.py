@@ -10,8 +10,8 @@ import pytest
 
 import pacbound
 from pacbound import pipeline, preparation
-from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
+from pacbound.listening import listening
 from pacbound.reporting.summary import Sweep
 from pacbound.training.runtime import descent
 from pacbound.training.runtime.checkpoints import Checkpoints
@@ -29,7 +29,7 @@ def contents(folder):
 
 def test_points_verify_alone_and_equal_separate_runs(small_sweep, blobs, out, monkeypatch):
     loads, steps = count_calls(monkeypatch, preparation, "open_task"), []
-    with progress.listening(lambda stage, done, total: steps.append((stage, done))):
+    with listening(lambda stage, done, total: steps.append((stage, done))):
         found = small_sweep(model="mlp", dim=[6, 12], levels=[3, 5])
     assert len(loads) == 1
     assert steps.count(("Training 6 coordinates", 1)) == steps.count(("Training 12 coordinates", 1)) == 1
@@ -48,7 +48,7 @@ def test_a_wider_grid_runs_only_what_is_new_or_damaged(small_sweep, out, monkeyp
     (out / first.points[1].certificate).write_text("{")
     runs = count_calls(monkeypatch, pipeline, "compute")
     assert len(small_sweep(dim=[4, 6, 8], quantizer="kmeans").done) == 3
-    assert [plan.subspace.dim for _, plan in runs] == [6, 8]
+    assert [plan.subspace.dim for _, plan, _ in runs] == [6, 8]
     (out / "sweep.json").unlink()
     assert len(small_sweep(dim=[4, 6, 8]).done) == 3
     assert len(runs) == 2
@@ -86,7 +86,9 @@ def test_a_failed_point_is_recorded_and_tried_again(small_sweep, monkeypatch):
     real = pipeline.compute
     with monkeypatch.context() as patch:
         patch.setattr(
-            pipeline, "compute", lambda experiment, plan: real(experiment, plan) if plan.subspace.dim > 4 else 1 / 0
+            pipeline,
+            "compute",
+            lambda experiment, plan, shares: real(experiment, plan, shares) if plan.subspace.dim > 4 else 1 / 0,
         )
         found = small_sweep(dim=[4, 6], model=["linear", "cnn"], train_size=[None, 5000])
     assert [point.dim for point in found.done] == [6] == [found.best.dim]

@@ -25,7 +25,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
         raise InputError(f"{what} is not an array ({error}). Give every example the same shape.") from error
 
 
-def _channels_first(x: np.ndarray) -> np.ndarray:
+def channels_first(x: np.ndarray) -> np.ndarray:
     if x.ndim == 1 or (x.ndim == 3 and (x.dtype == np.uint8 or x.shape[1] == x.shape[2])):
         return x[:, None]
     if x.ndim == 4 and x.shape[3] in CHANNELS and x.shape[1] not in CHANNELS:
@@ -42,7 +42,7 @@ class Arrays(Source):
         if x.ndim == 0 or x.size == 0:
             raise InputError(f"x in {name} has shape {x.shape}, so there are no examples. Its first axis counts them.")
         storage.check_size(x.shape, x.dtype, f"x in {name}")
-        self.x = _channels_first(x)
+        self.given, self.x = x, channels_first(x)
         if request.labelled:
             self.labels = as_labels(as_array(y, f"y in {name}"), self)
         tokens = x.dtype.kind in "iu" and x.ndim == 2

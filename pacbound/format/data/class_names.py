@@ -66,11 +66,11 @@ def indices(source: Source, rows: np.ndarray, classes: tuple[str, ...]) -> np.nd
     """Each row's index into `classes`, or UNKNOWN."""
     labels = source.labels[rows].tolist()
     index = {name: position for position, name in enumerate(classes)}
-    meaning = {label: index.get(_name(source, label), UNKNOWN) for label in set(labels)}
+    meaning = {label: index.get(label_name(source, label), UNKNOWN) for label in set(labels)}
     return np.array([meaning[label] for label in labels], np.int64)
 
 
-def _name(source: Source, label: int | str) -> str:
+def label_name(source: Source, label: int | str) -> str:
     if source.classes and isinstance(label, int) and 0 <= label < len(source.classes):
         return label_text(source.classes[label])
     return str(label)
@@ -80,7 +80,7 @@ def report_unknown(source: Source, rows: np.ndarray, y: np.ndarray, classes: tup
     unknown = rows[y == UNKNOWN]
     if not len(unknown):
         return
-    names = listing((repr(_name(source, label)) for label in dict.fromkeys(source.labels[unknown].tolist())), 5)
+    names = listing((repr(label_name(source, label)) for label in dict.fromkeys(source.labels[unknown].tolist())), 5)
     found = f"{names}, first at {source.place(unknown[0])}. The classes are {listing(map(repr, classes))}"
     if len(unknown) == len(rows):
         raise InputError(f"No label in {source.name} matches a class: it has {found}. Spell them the same way.")

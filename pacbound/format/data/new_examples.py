@@ -1,7 +1,7 @@
 """Test data and new data, prepared exactly as the certified examples were."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,13 @@ from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data import controls
 from pacbound.format.data.arrays import Arrays
 from pacbound.format.data.opening import open_source
-from pacbound.format.data.scaling import FIT_VALUES, ArraySchema, Scale
-from pacbound.format.data.source import Form, Request, Resize, Source
+from pacbound.format.data.scaling import FIT_VALUES, ArraySchema, Scale, require_fitting
+from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.support import storage
 from pacbound.format.support.errors import InputError
+
+# What a pretrained classifier predicts when it chooses an output that is none of the data's classes.
+OTHER_CLASS = "(other)"
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,11 @@ class Inputs:
     names: list[str]
 
 
-def prepare_inputs(info: DatasetInfo, data: Any, resize: Resize | None = None) -> Inputs:
-    request = Request(resize=resize, format=info.format, labelled=False, form=Form.of(info))
-    source = open_source(data, None, request)
+def prepare_inputs(info: DatasetInfo, data: Any, request: Request | None = None) -> Inputs:
+    """`request` is the prior's."""
+    source = open_source(
+        data, None, replace(request or Request(), format=info.format, labelled=False, form=Form.of(info))
+    )
     check_alike(source, info)
     x = source.prepare(Form.of(info), np.arange(len(source)))
     if info.options.get("shuffle_pixels"):
@@ -62,7 +67,7 @@ def _check_arrays(source: Arrays, form: Form) -> None:
             f"{source.name} holds 8-bit pixels, and the certified images were floats. Convert it as they were."
         )
     if form.input_dtype == "float32" and images and form.preparation is not None:
-        form.check(bool(scales := form.read(ArraySchema).scales))
+        require_fitting(bool(scales := form.read(ArraySchema).scales))
         _check_range(source, scales[0])
 
 

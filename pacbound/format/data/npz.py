@@ -15,7 +15,9 @@ from pacbound.format.support.errors import InputError, listing, reading
 
 
 def open_npz(path: Path, request: Request) -> Source:
-    names = {name.lower(): name for name in _names(path)}
+    with reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
+        members = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+    names = {name.lower(): name for name in members}
 
     def part(suffix: str) -> Source | None:
         x, y = names.get(f"x{suffix}"), names.get(f"y{suffix}")
@@ -33,36 +35,27 @@ def open_npz(path: Path, request: Request) -> Source:
     if request.form is None:
         source.test = part("_test")
     if request.group:
-        if request.group.lower() not in names:
-            raise InputError(f"{path} has no array '{request.group}' for --group. It has: {listing(names.values())}.")
         from pacbound.format.data.related import grouped
 
+        if request.group.lower() not in names:
+            raise InputError(f"{path} has no array '{request.group}' for --group. It has: {listing(names.values())}.")
         return grouped(source, _read(path, names[request.group.lower()]))
     return source
-
-
-def _names(path: Path) -> list[str]:
-    with reading(path, "an .npz file"), zipfile.ZipFile(path) as archive:
-        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
 def _read(path: Path, name: str) -> np.ndarray:
     what = f"{name} in {path}"
     with reading(what, "an array"), zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-        return _read_npy(file, archive.getinfo(f"{name}.npy").file_size, what)
-
-
-def _read_npy(file: IO[bytes], size: int, what: str) -> np.ndarray:
-    npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = read_header(file)
-    if dtype.hasobject:
-        raise InputError(f"{what} holds Python objects, which are unsafe to load. Save it after .astype(str or float).")
-    if not shape or storage.check_size(shape, dtype, what) > size:
-        raise ValueError(f"its header promises shape {shape}, which the content does not match")
-    if fortran:
-        return read_array(file, (math.prod(shape[1:]), shape[0]), dtype, what).reshape(shape[::-1]).T
-    return read_array(file, shape, dtype, what)
+        npy = np.lib.format
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
+        if dtype.hasobject:
+            raise InputError(f"{what} holds Python objects, which are unsafe to load. Save it as text or numbers.")
+        if not shape or storage.check_size(shape, dtype, what) > archive.getinfo(f"{name}.npy").file_size:
+            raise ValueError(f"its header promises shape {shape}, which the content does not match")
+        if fortran:
+            return read_array(file, (math.prod(shape[1:]), shape[0]), dtype, what).reshape(shape[::-1]).T
+        return read_array(file, shape, dtype, what)
 
 
 def read_array(file: IO[bytes], shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:

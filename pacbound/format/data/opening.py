@@ -1,5 +1,6 @@
 """Opening whatever was given as a dataset. Only the reader that it needs is loaded, and so has to be trusted."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from pacbound.format.support.paths import StrPath, as_path
 
 
 def open_source(dataset: Any, data_dir: StrPath | None, request: Request) -> Source:
-    source: Source
-    if isinstance(dataset, tuple) and len(dataset) == 2 and isinstance(dataset[0], np.ndarray):
+    if request.opener:
+        source = request.opener(dataset, data_dir, replace(request, opener=None))
+    elif isinstance(dataset, tuple) and len(dataset) == 2 and isinstance(dataset[0], np.ndarray):
         source = Arrays("arrays", dataset[0], dataset[1], request)
     elif isinstance(dataset, StrPath) and as_path(dataset).suffix.lower() == ".npz" and as_path(dataset).is_file():
         from pacbound.format.data.npz import open_npz

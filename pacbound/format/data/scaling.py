@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from pacbound.format.data.source import Form
+from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Count, Record
 
 FIT_VALUES = 1 << 24
@@ -77,5 +78,10 @@ def fit_arrays(x: np.ndarray) -> Form:
 
 def array_scaler(form: Form) -> Callable[[np.ndarray], np.ndarray]:
     scales = form.read(ArraySchema).scales
-    form.check(len(scales) in (1, *form.input_shape[-1:]))
+    require_fitting(len(scales) in (1, *form.input_shape[-1:]))
     return partial(rescaled, scales=scales)
+
+
+def require_fitting(fits: bool) -> None:
+    if not fits:
+        raise InputError("The certificate is damaged: dataset.preparation does not give its input shape and type.")

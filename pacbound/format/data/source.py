@@ -9,7 +9,6 @@ import numpy as np
 
 from pacbound.format.assumptions import Assumptions
 from pacbound.format.certificate import DatasetInfo
-from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Record
 from pacbound.format.versions import LATEST, Format
 
@@ -32,10 +31,6 @@ class Form:
     def read[R: Record](self, schema: type[R]) -> R:
         return schema.stored(self.preparation, "dataset.preparation")
 
-    def check(self, fits: bool) -> None:
-        if not fits:
-            raise InputError("The certificate is damaged: dataset.preparation does not give its input shape and type.")
-
 
 @dataclass(frozen=True)
 class Request:
@@ -52,6 +47,8 @@ class Request:
     # Fetches a built-in dataset that is not on disk. Without it nothing is downloaded.
     download: Callable[..., None] | None = None
     labelled: bool = True
+    # Reads the data in place of `open_source`, as a finished model's answers.
+    opener: Callable[..., "Source"] | None = None
     # For test data and new data: the form that was fitted on the training data.
     form: Form | None = None
 
@@ -82,9 +79,9 @@ class Source(ABC):
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         """A new array of these rows' inputs. Each is a function of its own row and the form."""
 
+    @abstractmethod
     def contents(self, sample: np.ndarray) -> np.ndarray:
         """An array with a row for each example, equal only where two inputs are the same. `sample` is as for `fit`."""
-        return self.prepare(self.fit(sample), np.arange(len(self)))
 
     def identities(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
         """What the fingerprint covers of these rows, which have just been prepared as `x`."""

@@ -78,7 +78,7 @@ def _fetched(place: str) -> Path:
         return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES)))
 
 
-def _transformers() -> Any:
+def quiet_transformers() -> Any:
     transformers = require("transformers", "hf")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -88,14 +88,14 @@ def _transformers() -> Any:
 def _processor(name: str) -> processors.Processor:
     with users_code(f"Loading the processor of {name}"):
         if name.startswith("hf:"):
-            return processors.of_transformers(name, _transformers().AutoImageProcessor, _folder(name))
+            return processors.of_transformers(name, quiet_transformers().AutoImageProcessor, _folder(name))
         timm = require("timm", "timm")
         with torch.device("meta"):
             return processors.of_timm(name, timm.data.resolve_model_data_config(timm.create_model(name[5:])))
 
 
 def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
-    transformers, folder, text = _transformers(), _folder(name), reads_text(name)
+    transformers, folder, text = quiet_transformers(), _folder(name), reads_text(name)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     kind = ("ForSequenceClassification" if text else "ForImageClassification") if classifier else ""
     # Of a model such as T5, only the encoder gives features.

@@ -1,25 +1,13 @@
 """Hard choices inside a network that another machine's rounding could reverse."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 
 from torch import Tensor
 
 from pacbound.format.evaluation import NEAR_TIE
 
-_spoiling: ContextVar[bool] = ContextVar("spoiling", default=False)
-
-
-@contextmanager
-def spoiling_near_ties() -> Iterator[None]:
-    """Turns `spoil_near_ties` on."""
-    token = _spoiling.set(True)
-    try:
-        yield
-    finally:
-        _spoiling.reset(token)
+spoiling: ContextVar[bool] = ContextVar("spoiling", default=False)
 
 
 def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
@@ -27,7 +15,7 @@ def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
 
     While errors are counted for a new certificate, an example with a near-tie becomes NaN, which is an error.
     """
-    if not _spoiling.get():
+    if not spoiling.get():
         return output
     unsafe = ~(gap > NEAR_TIE * scale).reshape(len(output), -1).all(dim=1)
     return output.masked_fill(unsafe.view(-1, *[1] * (output.ndim - 1)), math.nan)

@@ -14,8 +14,8 @@ class Loss(ABC):
         """Each example's loss as it is computed here, and the most that another machine's rounding could make it."""
 
     @abstractmethod
-    def figures(self, total: int, n: int, c: float) -> dict[str, Any]:
-        """A certificate's bounds and training figures, from the total loss and the complexity c in nats."""
+    def figures(self, total: int, n: int, c: float, exact: bool, added: float) -> dict[str, Any]:
+        """A certificate's figures, from the total loss and the complexity c in nats. Each bound has `added` on top."""
 
 
 LOSSES = Registry[Loss](__name__, Kind("zero-one", "zero_one:ZeroOne"))

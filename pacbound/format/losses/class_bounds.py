@@ -14,16 +14,20 @@ from pacbound.format.certificate import Certificate, ClassBounds
 from pacbound.format.support.records import same
 
 
-def add_up(certificate: Certificate) -> bool:
-    """Whether the claimed bounds follow from the claimed counts, and those fit the certificate's own."""
+def add_up(certificate: Certificate, c: float) -> list[str]:
+    """A problem, unless the claimed bounds follow from the claimed counts, and those fit the certificate's own."""
     claim = certificate.class_bounds
     assert claim
-    if not len(claim.examples) == len(claim.errors) == len(certificate.dataset.classes):
-        return False
-    if sum(claim.examples) != certificate.n or any(map(operator.gt, claim.errors, claim.examples)):
-        return False
-    due = of_counts(claim.examples, claim.errors, certificate.message.bits, claim.delta)
-    return sum(claim.errors) == certificate.train_errors and same(claim.model_dump(), due.model_dump())
+    fits = (
+        len(claim.examples) == len(claim.errors) == len(certificate.dataset.classes)
+        and (sum(claim.examples), sum(claim.errors)) == (certificate.n, certificate.train_errors)
+        and all(map(operator.le, claim.errors, claim.examples))
+        and not certificate.disagreement
+    )
+    c += math.log(certificate.delta / claim.delta)
+    if fits and same(claim.model_dump(), of_counts(claim.examples, claim.errors, c, claim.delta).model_dump()):
+        return []
+    return ["The bounds on each class do not follow from the errors in each class."]
 
 
 def cover(claim: ClassBounds, labels: np.ndarray, wrong: np.ndarray, classes: int) -> bool:
@@ -37,8 +41,8 @@ def counts(labels: np.ndarray, classes: int) -> tuple[int, ...]:
     return tuple(np.bincount(labels, minlength=classes).tolist())
 
 
-def of_counts(examples: tuple[int, ...], errors: tuple[int, ...], bits: int, delta: float) -> ClassBounds:
-    """The classes share delta."""
-    c = bounds.complexity(bits, delta) + math.log(len(examples))
+def of_counts(examples: tuple[int, ...], errors: tuple[int, ...], c: float, delta: float) -> ClassBounds:
+    """The classes share delta, which the complexity `c` includes."""
+    c += math.log(len(examples))
     each = tuple(bounds.catoni(k, n, c) if n else 1.0 for k, n in zip(errors, examples, strict=True))
     return ClassBounds(delta=delta, examples=examples, errors=errors, bounds=each, balanced=sum(each) / len(each))

@@ -16,7 +16,11 @@ class ZeroOne(Loss):
         predictions = predict(classifier, x, device)
         return predictions.wrong(labels), predictions.wrong(labels) | predictions.near_tie
 
-    def figures(self, total: int, n: int, c: float) -> dict[str, Any]:
-        others = {"binomial": bounds.binomial(total, n, c), "hoeffding": bounds.hoeffding(total, n, c)}
-        counts = {"train_errors": total, "train_error": total / n}
-        return {"bound": bounds.catoni(total, n, c), "other_bounds": others, **counts}
+    def figures(self, total: int, n: int, c: float, exact: bool, added: float) -> dict[str, Any]:
+        kinds = bounds.catoni, bounds.binomial, bounds.hoeffding
+        catoni, binomial, hoeffding = (min(1.0, kind(total, n, c) + added) for kind in kinds)
+        others, counts = (
+            {"binomial": binomial, "hoeffding": hoeffding},
+            {"train_errors": total, "train_error": total / n},
+        )
+        return {"bound": binomial if exact else catoni, "other_bounds": others, **counts}

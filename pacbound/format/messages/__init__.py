@@ -28,6 +28,10 @@ class Message(ABC):
         """A subclass reads the rest of the bits."""
         self.opening, self.opening_bits = opening, reader.position
 
+    def choices(self) -> int | None:
+        """If it is one of a few that were listed beforehand, how many. Otherwise it pays for its length."""
+        return None
+
     @abstractmethod
     def classifier(self, prior: "Prior") -> "Classifier":
         """Built on the CPU from the message and the prior alone: the examples have no way in."""
@@ -45,6 +49,7 @@ MESSAGES = Registry[Message](
     __name__,
     Kind("coordinates", "in_subspace:InSubspace"),
     Kind("unchanged", "unchanged:Unchanged"),
+    Kind("threshold", "threshold:Threshold"),
 )
 
 

@@ -45,10 +45,6 @@ def from_bytes(raw: bytes) -> str:
     return "".join(f"{byte:08b}" for byte in raw)
 
 
-def to_base64(bits: str) -> str:
-    return base64.b64encode(to_bytes(bits)).decode()
-
-
 def from_base64(text: str, length: int) -> str:
     """Only the first `length` bits are returned, so nothing beyond them can reach the classifier."""
     try:

@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 
 
 class Unchanged(Message):
+    def choices(self) -> int:
+        return 1
+
     def classifier(self, prior: "Prior") -> "Classifier":
         return prior.unchanged()
 

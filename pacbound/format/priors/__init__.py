@@ -12,13 +12,16 @@ PRIORS = Registry[Prior](
     Kind("split", "trained:SplitTrained"),
     Kind("hub", "hub:Hub"),
     Kind("bottleneck", "bottleneck:Bottleneck"),
+    Kind("fitted", "fitted:Fitted"),
+    Kind("finished", "finished:Finished"),
+    Kind("predictions", "finished:AnswerColumns"),
 )
 
 
-def open_prior(claim: Certificate, given: Given) -> Prior:
-    """The prior behind a stored certificate. Code and weights come from the caller, never from the certificate."""
+def kind_of(claim: Certificate, given: Given) -> tuple[type[Prior], Given]:
+    """Of a stored certificate's prior. Code and weights come from the caller, never from the certificate."""
     if claim.prior is None and given.projector is None:
-        return Seeded.stored(claim, given)
-    from pacbound.format.priors.stored import open_declared
+        return Seeded, given
+    from pacbound.format.priors.stored import declared_kind
 
-    return open_declared(claim, given)
+    return declared_kind(claim, given)

@@ -56,6 +56,10 @@ class Prior(ABC):
     def unchanged(self) -> "Classifier":
         raise MessageError("The message says that the prior is unchanged, and this prior is not a classifier.")
 
+    def scores(self) -> "Classifier":
+        """The prior's logits, where those are not what decides its answers."""
+        return self.unchanged()
+
     def identity(self) -> dict[str, Any]:
         """The fields of `PriorInfo` by which it is known again."""
         return {}

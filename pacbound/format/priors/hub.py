@@ -29,7 +29,7 @@ class Hub(Prior):
         super().__init__(data, model)
         self.loaded, self.source, self.complete = load_hub_model(model, data, classifier), source, classifier
         self._whole = self._logits() if classifier else None
-        self._stem_at = functools.cache(self._stem)
+        self.stem_at = functools.cache(self._stem)
 
     @classmethod
     def stored(cls, claim: Certificate, given: Given) -> Self:
@@ -46,7 +46,7 @@ class Hub(Prior):
     def network(self, header: Header) -> Network:
         if (side := header.options["resolution"]) > 1024:
             raise MessageError(f"The message asks for images {side:,} pixels wide, and the limit is 1,024.")
-        return tuned(header, self.data, lambda: self._stem_at(side), self._whole)
+        return tuned(header, self.data, lambda: self.stem_at(side), self._whole)
 
     def unchanged(self) -> Classifier:
         return Classifier(None, copy_of(self._whole.with_others()).cpu()) if self._whole else super().unchanged()

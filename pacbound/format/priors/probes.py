@@ -12,7 +12,7 @@ from torch import nn
 
 from pacbound.format import evaluation
 from pacbound.format.certificate import DatasetInfo, ProbeOutputs
-from pacbound.format.layers.ties import spoiling_near_ties
+from pacbound.format.layers.near_ties import spoiling_near_ties
 from pacbound.format.models.network import Classifier
 from pacbound.format.seeds import Stream
 
@@ -41,7 +41,10 @@ def probe_outputs(classifier: Classifier, data: DatasetInfo) -> ProbeOutputs:
 
 
 def computes_the_same(claim: ProbeOutputs | None, classifier: Classifier, data: DatasetInfo) -> bool:
-    found = list(_outputs(classifier, data))
+    return all_close(claim, list(_outputs(classifier, data)))
+
+
+def all_close(claim: ProbeOutputs | None, found: Sequence[Sequence[float] | None]) -> bool:
     if claim is None or len(claim) != len(found):
         return False
     return all(claimed is None or _close(claimed, row, _TOLERANCE) for claimed, row in zip(claim, found, strict=True))

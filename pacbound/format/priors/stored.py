@@ -17,27 +17,27 @@ from pacbound.format.priors.weights import Weights, read_weights, stored_name
 from pacbound.format.support.errors import InputError, users_code
 
 
-def open_declared(claim: Certificate, given: Given) -> Prior:
+def declared_kind(claim: Certificate, given: Given) -> tuple[type[Prior], Given]:
     info, model = claim.prior or PriorInfo(), claim.model if given.model is None else given.model
-    check_name(given.model)
+    kind = info.kind or _kind_in_format_1(info, claim.model)
     if info.projector is None and given.projector is not None:
         raise InputError("This certificate rests on no projector of a user's. Leave out --projector.")
-    for option, named in (("model", not is_built_in(claim.model) and claim.model), ("projector", info.projector)):
+    own_model = ":" in claim.model and kind != "predictions" and claim.model
+    for option, named in (("model", own_model), ("projector", info.projector)):
         if named and getattr(given, option) is None:
             raise InputError(
                 f"This certificate is for the {option} {named}. Nothing that a certificate names is run or "
                 f"fetched, so name the {option} yourself with --{option}."
             )
-    kind = info.kind or _kind_in_format_1(info, claim.model)
-    if is_hub(model) != (kind == "hub"):
-        raise InputError(f"This certificate is for the model {claim.model}, and {display_name(model)} is not its kind.")
+    if kind != "finished":
+        check_name(given.model)
+    if kind != "finished" and is_hub(model) != (kind == "hub" or "backbone" in info.options):
+        raise InputError(f"This certificate has a prior of the kind {kind!r:.60}, which {display_name(model)} is not.")
     if given.prior_weights and (info.weights_sha256 is None or kind == "hub"):
         raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
-    prior = PRIORS[kind].stored(claim, replace(given, model=model))
-    if prior.setting == "data-dependent" and not claim.dataset.options.get("prior_fraction"):
+    if PRIORS[kind].setting == "data-dependent" and not claim.dataset.options.get("prior_fraction"):
         raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
-    prior.projector = given.projector
-    return prior
+    return PRIORS[kind], replace(given, model=getattr(PRIORS[kind], "deployed", lambda *_: model)(claim, model))
 
 
 def _kind_in_format_1(info: PriorInfo, model: str) -> str:
@@ -72,16 +72,22 @@ def recognised_classifier(claim: Certificate, prior: Prior, x: np.ndarray | None
     if problem := _other_prior(claim, prior):
         raise InputError(problem)
     classifier = claim.message.decoded().classifier(prior)
-    if not probes.computes_the_same(claim.probe_outputs, classifier, claim.dataset):
+    if not _computes_the_same(claim, prior, classifier, x):
         raise InputError("This is not the certified model: with the same message, it computes something else.")
     if x is not None:
         refuse_dependent_outputs(prior, classifier, x, device)
     return classifier
 
 
+def _computes_the_same(claim: Certificate, prior: Any, classifier: Classifier, x: np.ndarray | None) -> bool:
+    if prior.setting != "held-out":
+        return probes.computes_the_same(claim.probe_outputs, classifier, claim.dataset)
+    return x is None or probes.all_close(claim.probe_outputs, list(prior.mean_outputs(x)))
+
+
 def refuse_dependent_outputs(prior: Prior, classifier: Classifier, x: np.ndarray, device: torch.device) -> None:
     """Trained weights can wake a dependence on the batch that a user's initial ones hid, and then no bound holds."""
-    if not (prior.model is None or is_built_in(prior.model) or is_hub(prior.model)):
+    if prior.identity().get("model_sha256"):
         with users_code("Running the model"):
             refuse_batch_dependence(classifier.to(device), evaluation.as_input(x[:32], device))
 
@@ -95,7 +101,7 @@ def _other_prior(claim: Certificate, prior: Prior) -> str | None:
     # Code is known by what it computes, so it may be renamed. Whether a leak check ran is the author's word.
     ignored = {"projector", "leak_check"} if found.pretrained_on else {"projector"}
     if claimed.model_dump(exclude=ignored) != found.model_dump(exclude=ignored) or _misnamed(claim, prior):
-        return "The field prior does not prior_info the prior that this certificate rests on."
+        return "The field prior does not describe the prior that this certificate rests on."
     return None
 
 
@@ -103,4 +109,5 @@ def _misnamed(claim: Certificate, prior: Prior) -> bool:
     """A built-in model must go by its name, and no other model by such a name."""
     if prior.kind == "seeded":
         return False
-    return claim.model != prior.model if is_built_in(prior.model) else ":" not in claim.model
+    plain = isinstance(prior.model, str) and ":" not in prior.model
+    return claim.model != prior.model if plain else ":" not in claim.model

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format.support.errors import InputError, listing
-from pacbound.format.support.paths import PRIOR_WEIGHTS, StrPath, as_path
+from pacbound.format.support.paths import StrPath, as_path
+from pacbound.format.support.places import PRIOR_WEIGHTS
 
 Weights = dict[str, Tensor]
 

@@ -2,31 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
-
-# Called with a stage's name, the work done and the work in all. A stage ends with done == total.
-Listener = Callable[[str, int, int], None]
 
 # Whatever the user should be told goes here: `info` for news, `warning` for a change to what they asked for.
 log = logging.getLogger("pacbound")
 
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
-
-
-@contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+# Called with a stage's name, the work done and the work in all. A stage ends with done == total.
+listener: ContextVar[Callable[[str, int, int], None] | None] = ContextVar("listener", default=None)
 
 
 def report(stage: str, done: int, total: int) -> None:
     """A stage with no name is not shown."""
-    if stage and (listener := _listener.get()):
-        listener(stage, done, total)
+    if stage and (listen := listener.get()):
+        listen(stage, done, total)
 
 
 def track[T](items: Sequence[T], stage: str) -> Iterator[T]:

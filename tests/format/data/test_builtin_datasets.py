@@ -20,8 +20,8 @@ from pacbound.format.data.builtin import catalogue
 from pacbound.format.data.loading import read_task, reload_task
 from pacbound.format.data.source import Request
 from pacbound.format.data.task import Selection
-from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
+from pacbound.listening import listening
 from pacbound.settings import DataOptions
 
 RANDOM = np.random.default_rng(0)
@@ -157,7 +157,7 @@ def test_download_only_when_allowed(served, tmp_path):
     with pytest.raises(InputError, match="mnist is not in"):
         load("mnist", tmp_path / "cache")
     reports = []
-    with progress.listening(lambda *report: reports.append(report)):
+    with listening(lambda *report: reports.append(report)):
         task = load("mnist", tmp_path / "cache", download=True)
     assert np.array_equal(task.train.x[:, 0], GREY)
     assert len({stage for stage, done, total in reports if done == total > 0}) == 4

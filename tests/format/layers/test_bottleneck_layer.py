@@ -10,7 +10,7 @@ from torch import nn
 from pacbound.format import evaluation
 from pacbound.format.layers import codes
 from pacbound.format.layers.bottleneck import DiscreteBottleneck
-from pacbound.format.layers.ties import spoiling_near_ties
+from pacbound.format.layers.near_ties import spoiling_near_ties
 from pacbound.format.support.errors import InputError
 from pacbound.training.quantizers.kmeans import KMeans
 from pacbound.training.traffic import Traffic

@@ -12,8 +12,8 @@ import pacbound
 from pacbound.format import evaluation
 from pacbound.format.layers.bottleneck import DiscreteBottleneck
 from pacbound.format.layers.message_passing import DiscreteMessagePassing
+from pacbound.format.layers.near_ties import spoiling_near_ties
 from pacbound.format.layers.rim import RIM
-from pacbound.format.layers.ties import spoiling_near_ties
 from pacbound.format.layers.transformer import DiscreteTransformerLayer
 from pacbound.format.priors.batch_statistics import refuse_batch_dependence
 from pacbound.format.support.errors import InputError

@@ -15,7 +15,7 @@ from pacbound.format.messages.unchanged import Unchanged
 from pacbound.format.models import MODELS
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.support.errors import InputError
-from pacbound.training.encoding import encode, encode_symbols, encode_unchanged, natural
+from pacbound.training.encoding import encode, encode_symbols, encode_unchanged, natural, to_base64
 
 
 @st.composite
@@ -38,7 +38,7 @@ def messages(draw):
 def test_round_trip(message):
     opening, header, quantized = message
     sent = encode(opening, header, quantized)
-    received = decode(bits.from_base64(bits.to_base64(sent), len(sent)), len(opening.facts))
+    received = decode(bits.from_base64(to_base64(sent), len(sent)), len(opening.facts))
     assert (received.opening, received.header) == (opening, header)
     assert np.array_equal(received.quantized.symbols, quantized.symbols)
     assert np.array_equal(received.quantized.coordinates, quantized.coordinates)
@@ -66,7 +66,7 @@ def test_the_prior_unchanged_takes_two_bits():
 
 
 @pytest.mark.parametrize(
-    "sent", ["101", "11" + natural(10, 1), "1110" + natural(6)], ids=["message", "model", "projector"]
+    "sent", ["10" + natural(1), "11" + natural(10, 1), "1110" + natural(6)], ids=["message", "model", "projector"]
 )
 def test_a_kind_of_a_later_release_is_refused(sent):
     with pytest.raises(InputError, match="of a later release"):
@@ -113,4 +113,4 @@ def test_absurd_sizes_are_refused_before_allocating():
 def test_bits_beyond_the_stated_length_are_refused():
     for length in (3, 12, 40):
         with pytest.raises(MessageError):
-            bits.from_base64(bits.to_base64("1011011101111"), length)
+            bits.from_base64(to_base64("1011011101111"), length)

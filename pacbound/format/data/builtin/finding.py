@@ -12,7 +12,8 @@ from pacbound.format.data.builtin.catalogue import DATASETS, DIGITS, Pair
 from pacbound.format.data.source import Request, Source
 from pacbound.format.seeds import SPLIT_SEED, Stream
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.paths import as_path, cache_dir
+from pacbound.format.support.paths import as_path
+from pacbound.format.support.places import cache_dir
 
 DIGITS_TRAIN = 1437
 

@@ -110,7 +110,7 @@ class Images(Source):
                     f"{self.name} has images of {depth} bits, and the certified ones had {24 - depth}, with "
                     "another range of values. Save them as those were."
                 )
-            digest = hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
+            digest = _digest(image)
             if self._resize:
                 return self._resize(image), digest
             image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=_GAP)
@@ -121,6 +121,15 @@ class Images(Source):
             out[place], self._digests[rows[place]] = pixels, np.frombuffer(digest, np.uint8)
             progress.report(f"Reading {self.name}", place + 1, len(rows))
         return out
+
+    def contents(self, sample: np.ndarray) -> np.ndarray:
+        return self.prepare(self.fit(sample), np.arange(len(self)))
+
+    def pictures(self, rows: np.ndarray) -> list[Image.Image]:
+        """At their own sizes, as a viewer shows them."""
+        images = list(self._decoded(rows, MAX_PIXELS, lambda image: image))
+        self._digests[rows] = [np.frombuffer(_digest(image), np.uint8) for image in images]
+        return images
 
     def identities(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The pixels before they are resized, since another release of Pillow may resize them a little differently."""
@@ -175,6 +184,10 @@ def from_arrays(arrays: Arrays, request: Request) -> Images:
         setattr(source, name, getattr(arrays, name))
     source.test = from_arrays(arrays.test, request) if isinstance(arrays.test, Arrays) else None
     return source
+
+
+def _digest(image: Image.Image) -> bytes:
+    return hashlib.sha256(repr(image.size).encode() + image.tobytes()).digest()
 
 
 def _upright(image: Image.Image) -> Image.Image:

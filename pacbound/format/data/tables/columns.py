@@ -26,6 +26,10 @@ NUMERIC_SHARE = 0.8
 _ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|index|idx|row|unnamed: 0|__index_level_0__)|.*[a-z]I[dD]")
 
 
+class NoFeaturesError(InputError):
+    """A table has neither numbers nor categories."""
+
+
 class Number(Record):
     column: str
     scale: Scale
@@ -124,7 +128,7 @@ def fit_features(
             ignored[sample.column] = "text that does not repeat"
     reasons = listing(f"'{column}' ({reason})" for column, reason in ignored.items())
     if not numbers and not categories:
-        raise InputError(
+        raise NoFeaturesError(
             f"{table} has no column to learn from{': ' + reasons if ignored else ''}. It needs numbers or categories; "
             "for free text, use a text model with --model hf:NAME."
         )

@@ -1,6 +1,7 @@
 """A table's cells, streamed through DuckDB. Its columns are c0, c1, ..., so no name in a file reaches a query."""
 
 import glob
+import io
 import re
 import sys
 import tempfile
@@ -92,6 +93,7 @@ class Cells:
             # Spreadsheets write an empty line as a row of delimiters.
             filled = f"WHERE coalesce({columns}) IS NOT NULL" if layout else ""
             self._database.execute(f"CREATE VIEW cells AS FROM {scan} AS scan({columns}) {filled}")
+        self._given = frame
         # DuckDB renames the second column of a name.
         self.given_names = [str(each) for each in getattr(frame, "columns", ()) if isinstance(each, str)]
 
@@ -178,6 +180,22 @@ class Cells:
             result = self._database.execute(f"SELECT {', '.join(expressions)} FROM cells")
             while batch := result.fetchmany(max(1, BATCH_CELLS // len(self.names))):
                 yield batch
+
+    def frame(self, names: Sequence[str]) -> Any:
+        """A pandas frame as it was given, or else with the types that pandas would give the same file."""
+        import pandas as pd
+
+        if isinstance(self._given, pd.DataFrame):
+            return self._given
+        with self._scanning():
+            frame = self._database.execute("FROM cells").df().set_axis(names, axis=1)
+        if not self._is_text:
+            return frame
+        text = frame.to_csv(index=False)
+        readings = (
+            pd.read_csv(io.StringIO(text), decimal=mark, skip_blank_lines=False, low_memory=False) for mark in ".,"
+        )
+        return max(readings, key=lambda reading: reading.select_dtypes("number").shape[1]).set_axis(names, axis=1)
 
     def hashes(self, columns: Sequence[int]) -> list[np.ndarray]:
         with self._scanning():

@@ -17,7 +17,7 @@ def open_table(path: Path, request: Request) -> TableSource:
         return TableSource(Cells.of_json_lines(path), request)
     schema = known_schema(path.name, request)
     names = schema.used if schema else [name for name in (request.label, request.group) if name]
-    single = schema is not None and len(names) == 1 and not request.labelled
+    single = not request.labelled and (schema is None or len(names) == 1)
 
     def layout_of(text: str) -> Layout:
         header = schema is None or schema.header

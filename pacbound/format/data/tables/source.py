@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from operator import getitem
 from typing import Any
 
@@ -13,7 +13,7 @@ from pacbound.format.data.arrays import as_array
 from pacbound.format.data.class_names import label_text
 from pacbound.format.data.labels import as_labels
 from pacbound.format.data.related import codes
-from pacbound.format.data.scaling import rescaled
+from pacbound.format.data.scaling import require_fitting, rescaled
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables import new_rows
 from pacbound.format.data.tables.choosing import choose_column, choose_label
@@ -28,6 +28,7 @@ FIT_ROWS = 5000
 NEW_ROWS = 1000
 FIT_CELLS = 1_000_000
 MAX_HASHED_COLUMNS = 100
+ANSWERS = "a model's answers"
 
 
 def known_schema(name: str, request: Request) -> TableSchema | None:
@@ -37,7 +38,7 @@ def known_schema(name: str, request: Request) -> TableSchema | None:
         raise InputError(f"{name} is a table, and the certified data was not. Give arrays or images.")
     schema = request.form.read(TableSchema)
     form = schema.form()
-    request.form.check(
+    require_fitting(
         (form.input_shape, form.input_dtype) == (request.form.input_shape, request.form.input_dtype)
         and set(schema.used) <= set(schema.columns)
         and schema.label in (None, *schema.columns)
@@ -64,7 +65,7 @@ class TableSource(Source):
         """`y` holds the labels when they are not a column."""
         self.name, self.kind, self.has_columns = cells.name, "table", True
         self._cells, self._layout, self._text = cells, layout, request.text
-        self._header = layout is None or layout.header is not None
+        self.named = layout is None or layout.header is not None
         self._columns = _distinct_names((layout.header or [""] * layout.width) if layout else cells.names)
         self._tidied, self._new = request.format.tidies_tables, request.form is not None
         # A column that format 1 took for numbers had no true or false in it, so new data may have them.
@@ -72,16 +73,17 @@ class TableSource(Source):
             cells.read_truth_as_numbers()
         if schema := known_schema(self.name, request):
             self._columns = self._named_as_in(schema)
-        filled = self._columns[: layout.filled if layout else None]
-        self._label = self._group = None
+        self.filled = filled = self._columns[: layout.filled if layout else None]
+        self._texts: dict[str, np.ndarray] = {}
+        self.label = self._group = None
         if request.labelled and y is None:
-            self._label = choose_label(self.name, filled, (schema.label if schema else None) or request.label)
+            self.label = choose_label(self.name, filled, (schema.label if schema else None) or request.label)
         if request.group is not None:
             self._group = choose_column(self.name, filled, "--group", request.group)
-            if self._group == self._label:
-                raise InputError(f"--group and --label both name '{self._label}'. Choose another column for --group.")
+            if self._group == self.label:
+                raise InputError(f"--group and --label both name '{self.label}'. Choose another column for --group.")
 
-        labels, groups = self._read_keys()
+        labels, groups = self._read_keys(self.label, self._group)
         self._size = len(labels)
         if not self._size:
             raise InputError(
@@ -102,7 +104,7 @@ class TableSource(Source):
 
     def _named_as_in(self, schema: TableSchema) -> list[str]:
         """Columns are matched by name if both tables have names, and otherwise by position."""
-        if self._header and schema.header:
+        if self.named and schema.header:
             given = Counter(map(_folded, self._layout.header or () if self._layout else self._cells.given_names))
             known = {_folded(column): column for column in schema.columns}
             if self._columns != list(schema.columns) and (
@@ -124,11 +126,9 @@ class TableSource(Source):
             "the same order, with or without the label."
         )
 
-    def _read_keys(self) -> tuple[np.ndarray, np.ndarray]:
-        """The label and group columns as text, which is empty where there is none."""
-        wanted = [
-            self._cells.text(self._columns.index(name)) if name else "NULL" for name in (self._label, self._group)
-        ]
+    def _read_keys(self, *names: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Two columns as text, which is empty where there is none."""
+        wanted = [self._cells.text(self._columns.index(name)) if name else "NULL" for name in names]
         parts = [np.empty((0, 2), object)]
         spellings: dict[str | None, str] = {None: ""}
         size = 0
@@ -145,7 +145,7 @@ class TableSource(Source):
         cells = self._cells.sample(rows[: min(FIT_ROWS, FIT_CELLS // width)].tolist())
         samples = []
         for at, column in enumerate(self._columns):
-            if column not in (self._label, self._group):
+            if column not in (self.label, self._group):
                 texts, point, comma = zip(*cells[at::width], strict=True)
                 numbers = {".": np.array(point), ",": np.array(point if self._cells.typed[at] else comma)}
                 samples.append(Sample(column, list(texts), numbers))
@@ -154,17 +154,46 @@ class TableSource(Source):
     def contents(self, sample: np.ndarray) -> np.ndarray:
         # A copy often has an ID of its own.
         compared = [self._columns.index(s.column) for s in self._samples(sample) if not is_id(s, len(self))]
-        digest = f"unhex(sha256([{', '.join(map(self._cells.text, compared))}]::VARCHAR))"
+        return self.digests(compared)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the columns that are neither the label nor the group."""
+        return [name for name in self.filled if name not in (self.label, self._group)]
+
+    def digests(self, places: Sequence[int]) -> np.ndarray:
+        """For each row, of its cells in these columns."""
+        digest = f"unhex(sha256([{', '.join(map(self._cells.text, places))}]::VARCHAR))"
         raw = b"".join(b"".join(row[0] for row in batch) for batch in self._cells.stream([digest]))
         return np.frombuffer(raw, np.uint8).reshape(len(self), -1)
 
+    def column(self, choice: str) -> np.ndarray:
+        """A column as text, spelt as labels are."""
+        if choice not in self._texts:
+            self._texts[choice] = self._read_keys(choose_column(self.name, self.filled, "its name", choice), None)[0]
+        return self._texts[choice]
+
+    def spellings(self, name: str) -> set[str]:
+        """A column's different cells, exactly as they are written."""
+        batches = self._cells.stream([self._cells.text(self._columns.index(name))])
+        return {cell for batch in batches for (cell,) in batch if cell is not None}
+
+    def frame(self) -> Any:
+        """Every column, as pandas has it."""
+        return self._cells.frame(self._columns)
+
     def fit(self, rows: np.ndarray) -> Form:
-        samples = self._samples(rows)
-        base = TableSchema(columns=tuple(self._columns), header=self._header, label=self._label)
-        if self._text:
-            return fit_text(base, samples, self.name).form()
+        return self.schema(rows, self._text).form()
+
+    def schema(self, rows: np.ndarray, text: bool, hidden: Collection[str] = ()) -> TableSchema:
+        """`hidden` columns hold a model's answers, and are no features."""
+        samples = [sample for sample in self._samples(rows) if sample.column not in hidden]
+        base = TableSchema(columns=tuple(self._columns), header=self.named, label=self.label)
+        if text:
+            return fit_text(base, samples, self.name)
         delimiter = self._layout.delimiter if self._layout else ","
-        return fit_features(base, samples, self.name, len(self), delimiter, self._tidied).form()
+        schema = fit_features(base, samples, self.name, len(self), delimiter, self._tidied)
+        return schema.model_copy(update={"ignored": schema.ignored | dict.fromkeys(hidden, ANSWERS)})
 
     def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
         schema = form.read(TableSchema)
@@ -183,8 +212,9 @@ class TableSource(Source):
         """The columns that are not numbers, as a hash for each row. No classifier gets these."""
         schema = form.read(TableSchema)
         # A column of two values cannot say whom a row belongs to.
-        others = {self._label, self._group, schema.text, *(number.column for number in schema.numbers)}
+        others = {self.label, self._group, schema.text, *(number.column for number in schema.numbers)}
         others |= {category.column for category in schema.categories if len(category.values) < 3}
+        others |= {name for name, reason in schema.ignored.items() if reason == ANSWERS}
         wanted = {name: at for at, name in enumerate(self._columns) if name not in others}
         hashes = self._cells.hashes(list(wanted.values())[:MAX_HASHED_COLUMNS]) if wanted else []
         return {name: column[rows] for name, column in zip(wanted, hashes, strict=False)}

@@ -1,0 +1,153 @@
+"""Asking a finished model of any library for its answers and its scores."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from pacbound.format import evaluation
+from pacbound.format.data.arrays import as_array, channels_first
+from pacbound.format.data.tables.source import TableSource
+from pacbound.format.finished.files import model_name, open_model
+from pacbound.format.finished.wrappers import HubClassifier, Onnx
+from pacbound.format.priors import user
+from pacbound.format.support.errors import InputError, listing, reading, users_code
+from pacbound.format.support.modules import copy_of
+
+
+@dataclass(frozen=True)
+class Answers:
+    """At least one of the first two is there. Without labels, the answer is the class with the highest score."""
+
+    labels: np.ndarray | None
+    # Probabilities or logits, with a column for each of `names`. Without names, the columns are numbered from 0.
+    scores: np.ndarray | None = None
+    names: Sequence[Any] | None = None
+    # Whether a class may also be known by its column's number.
+    numbered: bool = False
+
+
+class Asking:
+    def __init__(self, given: Any) -> None:
+        self.name, self.model = model_name(given), open_model(given)
+        if isinstance(self.model, nn.Module):
+            self.model = (
+                self.model.eval() if isinstance(self.model, torch.jit.ScriptModule) else copy_of(self.model).eval()
+            )
+
+    def __call__(self, inputs: Any) -> Answers:
+        model, inputs = self.model, self.as_expected(inputs)
+        with users_code(f"Running {self.name}"), warnings.catch_warnings(action="ignore"):
+            if isinstance(model, nn.Module):
+                return Answers(None, _logits(model, inputs))
+            if isinstance(model, HubClassifier):
+                return Answers(None, model(inputs), model.names, numbered=True)
+            if isinstance(model, Onnx):
+                return _of_onnx(model.outputs(inputs))
+            if type(model).__name__ == "Booster":
+                # These give probabilities, and for two classes only the second's.
+                scores = np.asarray(getattr(model, "inplace_predict", model.predict)(inputs))
+                return Answers(None, np.stack([1 - scores, scores], axis=1) if scores.ndim == 1 else scores)
+            answers = self._understood(getattr(model, "predict", model)(inputs))
+            scorer = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+            if not scorer or answers.labels is None:
+                return answers
+            scores = np.asarray(scorer(inputs))
+            scores = np.stack([0 * scores, scores], axis=1) if scores.ndim == 1 else scores
+            names = getattr(model, "classes_", None)
+            # Scores for each pair of classes are of no use here.
+            return Answers(answers.labels, scores, names) if names is None or len(names) == scores.shape[1] else answers
+
+    def as_expected(self, inputs: Any) -> Any:
+        """Of a table, a model that knows its columns' names gets those columns."""
+        if not hasattr(inputs, "columns") or isinstance(self.model, nn.Module):
+            return inputs
+        names = getattr(self.model, "feature_names_in_", None)
+        if names is not None and set(names) <= set(inputs.columns):
+            return inputs[list(names)]
+        if names is not None and len(names) != inputs.shape[1]:
+            missing = [name for name in names if name not in inputs.columns]
+            raise InputError(f"{self.name} needs the columns {listing(missing)}, which the data lacks.")
+        is_text = inputs.shape[1] == 1 and inputs.dtypes.iloc[0].kind in "OUT"
+        return (
+            inputs.iloc[:, 0].fillna("").tolist()
+            if is_text and names is None and hasattr(self.model, "fit")
+            else inputs
+        )
+
+    def _understood(self, output: Any) -> Answers:
+        if isinstance(output, list) and output and isinstance(output[0], dict) and "label" in output[0]:
+            output = [each["label"] for each in output]
+        values = as_array(output, f"The output of {self.name}")
+        if values.ndim == 2 and values.shape[1] > 1:
+            return Answers(None, values)
+        if values.dtype.kind == "f" and (values % 1 != 0).any():
+            raise InputError(f"{self.name} answers with fractions. It must give a class, or a score for each class.")
+        return Answers(values.reshape(-1))
+
+
+def _logits(model: nn.Module, inputs: Any) -> np.ndarray:
+    if isinstance(inputs, list):
+        raise InputError(
+            "A torch module needs tensors. Give arrays, or a torch Dataset with the model's own transform."
+        )
+    x, like = np.asarray(inputs), next(model.parameters(), torch.empty(0))
+    x = (
+        channels_first(x)
+        if x.dtype == np.uint8
+        else x
+        if x.dtype.kind in "iu" and x.ndim == 2 and not hasattr(inputs, "columns")
+        else x.astype(np.float32)
+    )
+    logits = user.Logits(model)
+    return evaluation.run(
+        lambda x: logits(x.to(like.dtype) if x.is_floating_point() else x).float(), x, like.device, ""
+    )
+
+
+def _of_onnx(outputs: list[Any]) -> Answers:
+    labels = next(
+        (each.reshape(-1) for each in outputs if isinstance(each, np.ndarray) and each.dtype.kind != "f"), None
+    )
+    for each in outputs:
+        if isinstance(each, list):
+            return Answers(labels, np.array([list(row.values()) for row in each]), list(each[0]))
+        if each.dtype.kind == "f" and each.ndim == 2 and each.shape[1] > 1 and labels is None:
+            return Answers(None, each)
+        if (
+            each.dtype.kind == "f"
+            and each.ndim == 2
+            and each.shape[1] > 1
+            and labels is not None
+            and labels.dtype.kind in "iu"
+        ):
+            return Answers(labels, each)
+    if labels is None:
+        raise InputError("The ONNX graph gives neither a class nor a score for each class.")
+    return Answers(labels)
+
+
+class ReadingColumns:
+    """Stands for a model whose answers are a column of the table, and perhaps its probability for one class."""
+
+    def __init__(self, prediction: str | None, score: str | None, positive: str | None) -> None:
+        self.prediction, self.score, self.positive = prediction, score, positive
+        self.name = f"column:{prediction or score}"
+
+    def answers(self, table: TableSource, rows: np.ndarray, classes: Sequence[str]) -> Answers:
+        labels = table.column(self.prediction)[rows] if self.prediction else None
+        if self.score is None:
+            return Answers(labels)
+        texts = np.char.replace(table.column(self.score)[rows].astype(str), ",", ".")
+        with reading(f"the column '{self.score}'", "probabilities"):
+            chance = texts.astype(np.float64)
+            if not ((chance >= 0) & (chance <= 1)).all():
+                raise ValueError("some are not between 0 and 1")
+        others = [name for name in classes if name != self.positive]
+        if len(classes) != 2 or len(others) != 1:
+            raise InputError(f"--score needs two classes, with --positive naming one of them: {listing(classes)}.")
+        return Answers(labels, np.stack([1 - chance, chance], axis=1), [*others, self.positive])

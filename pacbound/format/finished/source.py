@@ -1,0 +1,172 @@
+"""Examples as a finished model's answers to them. The fingerprint is of the examples, as they were given."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pacbound.format.data.arrays import Arrays
+from pacbound.format.data.class_names import label_name, label_text
+from pacbound.format.data.opening import open_source
+from pacbound.format.data.source import Form, Request, Source
+from pacbound.format.data.tables.source import TableSource
+from pacbound.format.finished.asking import ReadingColumns
+from pacbound.format.support import progress, storage
+from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.records import Count, Record
+
+# The lowest logit that a model's score is given, and that of a class for which the model has no output.
+_LOWEST, _ABSENT = -30.0, -1e9
+_PICTURES, _VALUES = 32, 1 << 22
+
+
+class AnswerSchema(Record):
+    classes: tuple[str, ...]
+    # For a table: the columns that the model is given, and where the label stood among them.
+    inputs: tuple[str, ...] | None = None
+    label_at: Count | None = None
+
+    def form(self) -> Form:
+        """What decides the answer, and then the scores. Each has a place for every class and one for any other."""
+        return Form((2 * len(self.classes) + 2,), "float32", self.model_dump(mode="json"))
+
+
+def as_table(dataset: Any) -> tuple[Any, bool]:
+    """A list of texts becomes a table of one column. The second result says whether that happened."""
+    x, *rest = dataset if isinstance(dataset, tuple) else (dataset,)
+    listed = isinstance(x, list | np.ndarray) or (hasattr(x, "iloc") and x.ndim == 1)
+    if not (listed and len(x) and isinstance(next(iter(x)), str)):
+        return dataset, False
+    import pandas as pd
+
+    frame = pd.DataFrame({"text": list(x)})
+    return (frame, *rest) if rest else frame, True
+
+
+def open_answers(model: Any, declared: Sequence[str] | None, dataset: Any, data_dir: Any, request: Request) -> Source:
+    dataset, texts = as_table(dataset)
+    inner = open_source(dataset, data_dir, replace(request, form=None, rescale=False))
+    source = Answered(inner, model, declared, texts)
+    source.test = Answered(inner.test, model, declared, texts) if inner.test else None
+    return source
+
+
+class Answered(Source):
+    def __init__(self, inner: Any, model: Any, declared: Sequence[str] | None, texts: bool) -> None:
+        self.inner, self.model, self._texts, self.needs_split = inner, model, texts, False
+        for name in ("name", "kind", "groups", "has_columns", "assumptions"):
+            setattr(self, name, getattr(inner, name))
+        self.labels = np.array([label_name(inner, label) for label in inner.labels.tolist()], object)
+        # These are in the order of the model's outputs.
+        self._listed = tuple(map(label_text, declared or inner.classes or ()))
+        known = getattr(getattr(model, "model", None), "classes_", ())
+        # An answer is compared with a label by name, so this list shapes no classifier and may come from any row.
+        names = {*self.labels.tolist(), *(self._named(name) for name in known)}
+        self.classes = self._listed or tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
+        if isinstance(inner, TableSource):
+            self.column = inner.column
+        elif isinstance(model, ReadingColumns):
+            raise InputError(f"--prediction names a column, but {self.name} is not a table.")
+
+    def __len__(self) -> int:
+        return len(self.inner)
+
+    def row_name(self, row: int) -> str:
+        return self.inner.row_name(row)
+
+    def contents(self, sample: np.ndarray) -> np.ndarray:
+        return self.inner.contents(sample if len(sample) else np.arange(len(self)))
+
+    def fit(self, rows: np.ndarray) -> Form:
+        table = self.inner if isinstance(self.inner, TableSource) else None
+        place = table.filled.index(table.label) if table and table.label else None
+        return AnswerSchema(classes=self.classes or (), inputs=table and table.inputs, label_at=place).form()  # type: ignore[arg-type]
+
+    def prepare(self, form: Form, rows: np.ndarray) -> np.ndarray:
+        schema = form.read(AnswerSchema)
+        out = storage.allocate((len(rows), *schema.form().input_shape), np.float32, self.name)
+        width = self.inner.x[0].size if isinstance(self.inner, Arrays) else len(schema.inputs or ())
+        size = max(1, _VALUES // max(width, out.shape[1])) if width else _PICTURES
+        for start in progress.track(range(0, len(rows), size), "Asking the model"):
+            out[start : start + size] = self._ask(schema, rows[start : start + size])
+        return out
+
+    def identities(self, rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+        if isinstance(self.inner, Arrays):
+            return self.inner.x[rows]
+        if not isinstance(self.inner, TableSource):
+            return self.inner.identities(rows, x)
+        digests = self.inner.digests(list(map(self.inner.filled.index, self.inner.inputs)))[rows]
+        # Rows of predictions are often equal, and their examples are not. So their order is pinned too.
+        numbers = rows.astype("<i8")[:, None].view(np.uint8)
+        return np.hstack([digests, numbers]) if isinstance(self.model, ReadingColumns) else digests
+
+    def inputs(self, schema: AnswerSchema, rows: np.ndarray) -> Any:
+        """These rows as a model gets them."""
+        if isinstance(self.inner, Arrays):
+            return self.inner.given[rows]
+        if not isinstance(self.inner, TableSource):
+            return self.inner.pictures(rows)
+        frame = self._frame.iloc[rows, self._places(schema)]
+        return frame.iloc[:, 0].tolist() if self._texts else frame
+
+    @cached_property
+    def _frame(self) -> Any:
+        return self.inner.frame()
+
+    def _places(self, schema: AnswerSchema) -> list[int]:
+        names, wanted = self.inner.filled, schema.inputs or ()
+        if self.inner.named and set(wanted) <= set(names):
+            return list(map(names.index, wanted))
+        places = [at for at in range(len(names)) if len(names) == len(wanted) or at != schema.label_at]
+        if len(places) != len(wanted) or (self.inner.named and not self._texts):
+            raise InputError(f"{self.name} lacks some of the certified table's columns: {listing(wanted, 40)}.")
+        return places
+
+    def _named(self, answer: Any) -> str:
+        text = label_text(answer)
+        is_index = text not in self._listed and text.isdecimal() and int(text) < len(self._listed)
+        return self._listed[int(text)] if is_index else text
+
+    def _ask(self, schema: AnswerSchema, rows: np.ndarray) -> np.ndarray:
+        if isinstance(self.model, ReadingColumns):
+            answers = self.model.answers(self.inner, rows, schema.classes)
+        else:
+            answers = self.model(self.inputs(schema, rows))
+        if any(part is not None and len(part) != len(rows) for part in (answers.labels, answers.scores)):
+            raise InputError(f"{self.model.name} does not give one answer for each example.")
+        places, other = {name: place for place, name in enumerate(schema.classes)}, len(schema.classes)
+        alike = {_folded(name): place for name, place in places.items()}
+
+        def place_of(*spellings: Any) -> int:
+            names = [self._named(each) for each in spellings]
+            return next((places.get(name, alike[_folded(name)]) for name in names if _folded(name) in alike), other)
+
+        decisions, scores = np.full((2, len(rows), other + 1), _ABSENT)
+        if answers.scores is not None:
+            names = range(answers.scores.shape[1]) if answers.names is None else answers.names
+            for number, (name, column) in enumerate(zip(names, _as_logits(answers.scores).T, strict=True)):
+                place = place_of(name, number) if answers.numbered else place_of(name)
+                scores[:, place] = np.maximum(scores[:, place], np.maximum(column, _LOWEST))
+        if answers.labels is not None:
+            meaning = {label: place_of(label) for label in set(answers.labels.tolist())}
+            decisions[np.arange(len(rows)), [meaning[label] for label in answers.labels.tolist()]] = 0
+        return np.hstack(
+            [scores if answers.labels is None else decisions, decisions if answers.scores is None else scores]
+        )
+
+
+def _folded(name: str) -> str:
+    """An answer names a class in any letter case, and true is 1."""
+    return {"true": "1", "false": "0"}.get(name, name.casefold())
+
+
+def _as_logits(scores: np.ndarray) -> np.ndarray:
+    """A row that could be probabilities is taken as such. Either way its order is kept."""
+    scores = scores.astype(np.float64)
+    chances = ((scores >= 0).all(axis=1) & (abs(scores.sum(axis=1) - 1) < 1e-3))[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logits = np.where(chances, np.log(scores), scores)
+        return logits - logits.max(axis=1, keepdims=True)

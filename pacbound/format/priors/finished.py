@@ -1,0 +1,100 @@
+"""A model that was finished before the certified examples were seen, or a column of its answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+from pacbound.format.assumptions import Assumptions
+from pacbound.format.certificate import Certificate, DatasetInfo, ProbeOutputs
+from pacbound.format.data.source import Request
+from pacbound.format.data.task import Selection
+from pacbound.format.finished.asking import Asking, ReadingColumns
+from pacbound.format.finished.source import open_answers
+from pacbound.format.models.network import Classifier
+from pacbound.format.priors.base import Given, Prior
+from pacbound.format.versions import Format
+
+
+class _Half(nn.Module):
+    """The data is read as the model's decisions and then its scores, so a classifier only picks one of the two."""
+
+    def __init__(self, which: int) -> None:
+        super().__init__()
+        self.which = which
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.chunk(2, dim=1)[self.which]
+
+
+@dataclass(frozen=True)
+class Deployed:
+    """A way to answers, and the names of its outputs if the user listed them."""
+
+    asking: Any
+    classes: Sequence[str] | None
+
+
+class Finished(Prior):
+    """`options` say why the model is taken to be fresh, and are otherwise the author's notes."""
+
+    kind, setting, complete = "finished", "held-out", True
+
+    def __init__(self, data: DatasetInfo, model: Deployed, options: dict[str, Any]) -> None:
+        super().__init__(data, model)
+        self.options = options
+
+    @classmethod
+    def stored(cls, claim: Certificate, given: Given) -> Self:
+        assert claim.prior
+        return cls(claim.dataset, given.model, claim.prior.options)
+
+    @classmethod
+    def deployed(cls, claim: Certificate, model: Any) -> Deployed:
+        """What the caller has named, opened once for both reading the data and making the prior."""
+        assert claim.prior
+        declared = Selection.stored(claim.dataset.options, "dataset.options").classes
+        return Deployed(cls._asking(claim.prior.options, model), declared)
+
+    @classmethod
+    def _asking(cls, options: dict[str, Any], model: Any) -> Any:
+        return Asking(model)
+
+    @classmethod
+    def request(cls, model: Deployed, rules: Format) -> Request:
+        return Request(format=rules, opener=partial(open_answers, model.asking, model.classes))
+
+    def unchanged(self) -> Classifier:
+        return Classifier(None, _Half(0))
+
+    def scores(self) -> Classifier:
+        return Classifier(None, _Half(1))
+
+    def identity(self) -> dict[str, Any]:
+        return {"options": self.options}
+
+    def assumptions(self) -> Assumptions:
+        if self.data.options.get("prior_fraction"):
+            return {"architecture": None, "split-weights": None}
+        return {"trained-on": str(source)} if (source := self.options.get("trained_on")) else {"fresh": None}
+
+    @staticmethod
+    def mean_outputs(x: np.ndarray) -> ProbeOutputs:
+        """A model is known again by its mean decisions and scores on the certified examples, in any order."""
+        means = np.nanmean(np.exp(x), axis=0, dtype=np.float64).reshape(2, -1)[:, :8]
+        return tuple(tuple(float(f"{value:.6g}") for value in np.nan_to_num(row)) for row in means)
+
+
+class AnswerColumns(Finished):
+    kind = "predictions"
+
+    @classmethod
+    def _asking(cls, options: dict[str, Any], model: Any) -> Any:
+        names = (options.get(name) for name in ("prediction", "score", "positive"))
+        return ReadingColumns(*(None if name is None else str(name) for name in names))
+
+    def assumptions(self) -> Assumptions:
+        return {"predictions": self.model.asking.prediction or self.model.asking.score} | super().assumptions()

@@ -1,0 +1,1 @@
+"""`certify`: bounds from examples that a model has not seen."""

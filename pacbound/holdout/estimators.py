@@ -1,0 +1,73 @@
+"""A user's unfitted estimator, fitted on a split. From there on it is a finished model."""
+
+import hashlib
+import re
+from typing import Any
+
+import numpy as np
+
+from pacbound.format.data.related import distinct_rows
+from pacbound.format.data.source import Request, Source
+from pacbound.format.data.splits import split_rows
+from pacbound.format.data.task import Selection
+from pacbound.format.finished.asking import Asking
+from pacbound.format.finished.source import AnswerSchema, open_answers
+from pacbound.format.support.errors import users_code
+from pacbound.holdout.options import CertifyOptions
+from pacbound.priors.weighting import class_weights
+
+_FRACTION = 0.6
+
+
+class FittedHere(Asking):
+    """`stored` is the file that goes beside the certificate, under the model's name."""
+
+    def __init__(self, estimator: Any) -> None:
+        import skops.io
+
+        with users_code("Storing the fitted estimator without pickle"):
+            self.stored = skops.io.dumps(estimator)
+        super().__init__(estimator)
+        self.name = f"file:model-{hashlib.sha256(self.stored).hexdigest()[:16]}.skops"
+
+
+def is_unfitted(model: Any) -> bool:
+    if not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        return False
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return True
+    return False
+
+
+def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, CertifyOptions]:
+    """Also gives the options with the split in them."""
+    from sklearn.base import clone
+
+    options = options.model_copy(update={"prior_fraction": options.prior_fraction or _FRACTION})
+    asking = Asking(clone(estimator))
+    source: Any = open_answers(asking, None, options.dataset, options.data_dir, Request(options.label, options.group))
+    rows = training_split(source, options)
+    names, y = np.unique(source.labels[rows].astype(str), return_inverse=True)
+    weights = (
+        {"sample_weight": class_weights(options.class_weight, names.tolist(), y)[y]} if options.class_weight else {}
+    )
+    if steps := getattr(estimator, "steps", None):
+        weights = {f"{steps[-1][0]}__{name}": value for name, value in weights.items()}
+    labels = names.astype(np.int64) if all(re.fullmatch(r"-?\d{1,18}", name) for name in names) else names
+    with users_code(f"Fitting {asking.name}"):
+        asking.model.fit(
+            asking.as_expected(source.inputs(source.fit(rows).read(AnswerSchema), rows)), labels[y], **weights
+        )
+    return FittedHere(asking.model), options
+
+
+def training_split(source: Source, options: CertifyOptions | Selection) -> np.ndarray:
+    """The rows that the format leaves out of the certified ones."""
+    rows = distinct_rows(source) if options.duplicates == "drop" else np.arange(len(source))
+    selection = Selection(train_size=options.train_size, prior_fraction=options.prior_fraction)
+    return split_rows(source, rows, selection, fits_classes=False)[0]

@@ -1,0 +1,82 @@
+"""A finished model's inputs as pacbound would prepare them, for the guards. No classifier gets these."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pacbound.format.data import identity
+from pacbound.format.data.arrays import Arrays
+from pacbound.format.data.class_names import indices
+from pacbound.format.data.source import Form, Request, Source
+from pacbound.format.data.tables.columns import TableSchema
+from pacbound.format.data.tables.source import ANSWERS, TableSource
+from pacbound.format.data.task import UNKNOWN, Examples, Task
+from pacbound.format.seeds import Stream
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.progress import log
+
+_SAMPLE = 2000
+
+
+def as_inputs(task: Task, answer_columns: Collection[str] = ()) -> Task:
+    """The task with examples in place of answers. Where there is nothing to see in them, they are all different."""
+    source: Any = task.source
+    inner = source.inner
+    if isinstance(inner, Arrays):
+        inner = Arrays(inner.name, np.nan_to_num(inner.given, posinf=0, neginf=0), inner.labels, Request())
+    with quietly():
+        form = _form(inner, Stream(0, "inspected").sample(len(inner), _SAMPLE), answer_columns)
+        x = inner.prepare(form, task.rows) if form else _blank(len(task.rows))
+    # The identifiers of a table are still worth a look, if no column is a feature.
+    shown = form or Form(x.shape[1:], "float32", _no_features(inner, answer_columns))
+    info = task.info.model_copy(update=vars(shown))
+    if form:
+        repeats = identity.count_repeats(identity.digests(x, task.train.y), 0)
+        info = info.model_copy(update={"repeats": repeats})
+    return replace(task, info=info, train=Examples(x, task.train.y), prior=None, source=inner)
+
+
+def with_training_rows(inputs: Task, other: Source) -> Task:
+    """With rows that the model was trained on as its split, so that near-copies of them are looked for too."""
+    with quietly():
+        x = other.prepare(Form.of(inputs.info), rows := np.arange(len(other)))
+    y = indices(other, rows, inputs.info.classes) if len(other.labels) else np.full(len(x), UNKNOWN)
+    return replace(inputs, prior=Examples(x, y))
+
+
+def has_features(inputs: Task) -> bool:
+    return inputs.info.kind != "table" or bool(Form.of(inputs.info).read(TableSchema).used)
+
+
+def _form(source: Source, rows: np.ndarray, hidden: Collection[str]) -> Form | None:
+    if not isinstance(source, TableSource):
+        return source.fit(rows)
+    for text in (False, True):
+        with suppress(InputError):
+            schema = source.schema(rows, text, hidden)
+            # Beside a model's answers, a few other columns do not say which rows are the same example.
+            if not hidden or text or len(schema.numbers) >= 3:
+                return schema.form()
+    return None
+
+
+def _no_features(table: TableSource, hidden: Collection[str]) -> dict[str, Any]:
+    schema = TableSchema(columns=tuple(table.filled), header=table.named, label=table.label)
+    return schema.model_copy(update={"ignored": dict.fromkeys(hidden, ANSWERS)}).model_dump(mode="json")
+
+
+def _blank(count: int) -> np.ndarray:
+    return Stream(0, "blank").normal(count, 8).astype(np.float32)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a reading of the data that the user did not ask for, whose notes would mislead or repeat."""
+    before, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = before

@@ -1,0 +1,145 @@
+"""Which way to a certificate the options ask for. Every candidate's share of delta is fixed before it is counted."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pacbound.certified import Certified
+from pacbound.certifying import Counted, certify
+from pacbound.format import evaluation
+from pacbound.format.data.class_names import label_text
+from pacbound.format.finished.asking import Asking, ReadingColumns
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.progress import log
+from pacbound.holdout import disagreement
+from pacbound.holdout.claims import claims_for
+from pacbound.holdout.estimators import fit_estimator, is_unfitted
+from pacbound.holdout.finished import open_finished
+from pacbound.holdout.fitting import open_fitted
+from pacbound.holdout.inspecting import quietly
+from pacbound.holdout.options import CertifyOptions
+from pacbound.holdout.thresholds import best_threshold
+from pacbound.pipeline import compress, guarded
+from pacbound.preparation import open_experiment, open_task
+from pacbound.reporting.statements import unmet
+from pacbound.settings import flag, refuse_first
+from pacbound.training.encoding import encode_unchanged
+from pacbound.training.experiment import Experiment
+from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.training.runtime.isolation import isolated
+from pacbound.training.search.completing import complete
+
+# Beside a fitted model, compression on all the rows gets this much.
+_SLIVER = 0.01
+
+
+def run(options: CertifyOptions) -> Certified:
+    began, models = time.perf_counter(), [Asking(model) for model in options.models]
+    unfitted = any(is_unfitted(each.model) for each in models)
+    _check(options, len(models), unfitted)
+    compared = models[0] if options.unlabelled is not None else None
+    with isolated(evaluation.choose_device(options.device)):
+        if compared or not (models or options.prediction or options.score):
+            candidates = _from_data(options, 1 - disagreement.SHARE if compared else 1)
+        else:
+            candidates = _finished(models, options, unfitted)
+        best = min(candidates, key=lambda each: (len(unmet(each.certificate)), each.certificate.bound))
+        guarded(best)
+        if compared:
+            best = disagreement.with_disagreement(best, compared, options)
+    certificate = best.certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
+    return Certified.of(certificate, best.experiment.prior, compared=compared)
+
+
+def _finished(models: list[Asking], options: CertifyOptions, unfitted: bool) -> Iterator[Counted]:
+    positive = None if options.positive is None else label_text(options.positive)
+    columns = [ReadingColumns(name, options.score, positive) for name in options.prediction or (None,)]
+    candidates: Sequence[Any] = models or columns
+    for index, asking in enumerate(candidates):
+        if unfitted:
+            asking, options = fit_estimator(models[index].model, options)
+        experiment, picks = open_finished(asking, options, index), options.pick_threshold or bool(options.score)
+        if picks and not _has_scores(experiment):
+            raise InputError(f"--pick-threshold needs scores, and {asking.name} gives only its answers.")
+        yield _held_out(experiment, options, 1 / len(candidates), picks or (unfitted and _has_scores(experiment)))
+
+
+def _has_scores(experiment: Experiment) -> bool:
+    """It is a fact about the model, which any one example shows."""
+    return bool((np.split(experiment.task.train.x[0], 2)[1] > -100).sum() > 1)
+
+
+def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
+    experiment, whole = open_fitted(options)
+    # Compression cannot weight classes or move a threshold, and reads no tokens.
+    alone = options.class_weight or options.require or experiment.task.info.input_dtype == "int64"
+    yield _held_out(experiment, options, share * (1 if alone else 1 - _SLIVER), picks=True)
+    if alone:
+        return
+    try:
+        with quietly():
+            experiment = _asked(open_experiment(open_task(whole), whole, Checkpoints()), options)
+            compressed = compress(experiment, complete(experiment, whole.plan()), share * _SLIVER)
+    except InputError as error:
+        log.debug("Compression was not possible: %s", error)
+    else:
+        yield compressed
+
+
+def _held_out(experiment: Experiment, options: CertifyOptions, share: float, picks: bool) -> Counted:
+    experiment = _asked(experiment, options)
+    picks = picks and options.positive is not None and bool(options.require.keys() - {"error"})
+    return certify(
+        best_threshold(experiment, share) if picks else encode_unchanged(experiment.opening), experiment, share
+    )
+
+
+def _asked(experiment: Experiment, options: CertifyOptions) -> Experiment:
+    return replace(experiment, claims=claims_for(experiment.task, options), required=options.require)
+
+
+def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
+    columns, compared = bool(options.prediction or options.score), options.unlabelled is not None
+    finished, vouched = columns or (models > 0 and not unfitted), options.fresh or options.trained_on is not None
+    rates = options.positive is not None or options.each_class or options.by
+    conflicts = [
+        (models and columns, "Give either --model, or its answers with --prediction."),
+        ("dataset" not in options.model_fields_set and (models or columns), "Name the examples with --dataset."),
+        (
+            finished and not (vouched or compared),
+            "A bound on rows that the model has seen is false. So either name its training data with --trained-on, "
+            "which is checked for these rows, or state with --fresh that it never saw them.",
+        ),
+        (vouched and not finished, "--fresh and --trained-on are for a model that is already trained."),
+        (compared and (models != 1 or unfitted), "--unlabelled needs one --model that is already trained."),
+        (
+            compared and vouched,
+            "With --unlabelled, --dataset is the model's training data. Leave out --fresh and --trained-on.",
+        ),
+        (
+            compared and rates,
+            "With --unlabelled only the error can be bounded. Leave out --positive, --each-class and --by.",
+        ),
+        (
+            options.require.keys() - {"error"} and options.positive is None,
+            "--require needs a class, named with --positive.",
+        ),
+        (options.score and options.positive is None, "--score needs its class, named with --positive."),
+        (options.score and len(options.prediction) > 1, "--score goes with one --prediction."),
+        (
+            options.pick_threshold and not options.require.keys() - {"error"},
+            "--pick-threshold needs a rate to --require.",
+        ),
+        (
+            (options.shuffle_labels or options.shuffle_pixels) and (models or columns),
+            "--shuffle-labels and --shuffle-pixels are for a model that pacbound fits.",
+        ),
+        *(
+            (getattr(options, name) and finished and not compared, f"{flag(name)} is for a model that pacbound fits.")
+            for name in ("prior_fraction", "class_weight", "backbone")
+        ),
+    ]
+    refuse_first(conflicts)

@@ -1,0 +1,1 @@
+"""Fitting classical learners on a prior split, and mixing them."""
