@@ -67,9 +67,16 @@ class Certified(Certificate):
     def classifier(self) -> Any:
         """A `torch.nn.Module` from prepared inputs (see `prepare`) to logits, in the order of `dataset.classes`.
 
-        For a finished model it is that model itself.
+        For a finished model it is that model itself, or with a `threshold` a function from data to classes.
         """
+        if self._finished and self.threshold is not None:
+            return lambda data: self.predict(data).classes
         return getattr(self._finished, "model", self._classifier)
+
+    @property
+    def threshold(self) -> float | None:
+        """The log-odds over which the positive class is the answer, if the guarantee is for such a threshold."""
+        return getattr(self.message.decoded(), "threshold", None)
 
     @property
     def unmet(self) -> list[str]:
@@ -112,7 +119,8 @@ class Certified(Certificate):
         from pacbound.exporting import export
 
         if self._finished:
-            raise InputError("This certificate is for a finished model. Deploy that model itself.")
+            how = "" if self.threshold is None else f", with the threshold on its log-odds at {self.threshold:.6g}"
+            raise InputError(f"This certificate is for a finished model. Deploy that model itself{how}.")
         export(self._classifier, self, as_path(path), dataset, prepared)
 
     def save(self, path: StrPath) -> None:

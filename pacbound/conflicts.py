@@ -33,6 +33,7 @@ def check_settings(settings: Settings) -> None:
             str(model).startswith("timm:") and transfer and not from_hub and not settings.prior_weights,
             f"{model} is an architecture alone. Name its weights with their tag, as in timm:resnet18.a1_in1k.",
         ),
+        (settings.descriptions and not from_hub, "--descriptions needs an hf: model with a text side."),
         (from_hub and settings.prior_weights, f"{model} brings its own weights. Leave out --prior-weights."),
         (
             settings.pretrained_on is not None and is_built_in(model) and not settings.prior_weights,

@@ -12,7 +12,10 @@ from pacbound.format.data.new_examples import check_alike
 from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request
 from pacbound.format.data.task import Examples, Selection, Task
+from pacbound.format.seeds import Stream
 from pacbound.settings import DataOptions
+
+_FEWEST_TESTED = 500
 
 
 def load_task(options: DataOptions, request: Request | None = None) -> Task:
@@ -29,7 +32,10 @@ def load_task(options: DataOptions, request: Request | None = None) -> Task:
     if source.classes is None and source.labels.dtype.kind == "i" and task.info.kind == "builtin":
         source.classes = task.source.classes
     rows = np.arange(len(source))
+    if request.format.holds_out and (request.resize or request.text):
+        # A pretrained network is slow, and no bound depends on these.
+        rows = Stream(0, "test examples").sample(len(source), max(_FEWEST_TESTED, len(task.train) // 5))
     test = Examples(source.prepare(form, rows), indices(source, rows, classes))
-    test = controls.scrambled(test, rows, len(rows), len(classes), selection, "test")
+    test = controls.scrambled(test, rows, len(source), len(classes), selection, "test")
     report_unknown(source, rows, test.y, classes)
     return replace(task, test=test)

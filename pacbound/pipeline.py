@@ -4,14 +4,18 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 
+import numpy as np
+
 from pacbound.certifying import Counted, certify
 from pacbound.format.certificate import Certificate
+from pacbound.format.data.task import UNKNOWN
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.bottleneck import Bottleneck
 from pacbound.format.priors.fitted import Fitted
-from pacbound.format.support.errors import users_code
+from pacbound.format.priors.named import Named
+from pacbound.format.support.errors import InputError, users_code
 from pacbound.guards.refutation import check_against_test_errors
-from pacbound.training.encoding import encode_unchanged
+from pacbound.training.encoding import encode_constant, encode_unchanged
 from pacbound.training.experiment import Experiment
 from pacbound.training.options import Plan
 from pacbound.training.quantizers.base import train_quantized
@@ -24,13 +28,13 @@ def compress(experiment: Experiment, plan: Plan, share: float) -> Counted:
     subspace = experiment.problem(plan.subspace)
     coordinates = subspace.train(plan.training)
     quantized = train_quantized(subspace, coordinates, plan.quantizing).quantized
-    return certify(subspace.encode(quantized), experiment, share, plan.described())
+    return certify(subspace.encode(quantized), experiment, share, plan.described() | coordinates.report)
 
 
 def compute(experiment: Experiment, plan: Plan, shares: tuple[float, float] | None = None) -> Certificate:
-    """The tightest of the messages that the prior allows. `shares` of delta go to it unchanged, and to all others."""
+    """The tightest of the messages that the prior allows. `shares` of delta go to plain and to coded ones."""
     began, prior = time.perf_counter(), experiment.prior
-    shares = shares or ((0.9, 0.1) if prior.complete and _is_corrected(prior, plan) else (1, 1))
+    shares = shares or _usual_shares(prior, plan)
     with users_code("Running the model") if experiment.declares_model or prior.projector else nullcontext():
         best = min(_candidates(experiment, plan, *shares), key=lambda counted: counted.certificate.bound)
     return guarded(best).model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
@@ -44,19 +48,37 @@ def guarded(counted: Counted) -> Certificate:
     return counted.certificate
 
 
-def _candidates(experiment: Experiment, plan: Plan, as_it_is: float, corrected: float) -> Iterator[Counted]:
-    prior, tune = experiment.prior, plan.subspace.tune
-    if prior.complete:
-        yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, as_it_is))
-        # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.
-        errs_little = unchanged.certificate.train_error < experiment.task.info.majority_error / 2
-        if prior.setting == "data-dependent" or (errs_little and tune in ("all", "norm")):
-            plan = plan.but(model_options={"kept": 1})
-    if isinstance(prior, Bottleneck):
-        yield certify(table_message(experiment), experiment, corrected)
-    elif _is_corrected(prior, plan):
-        yield compress(experiment, complete(experiment, plan), corrected)
+def _usual_shares(prior: Prior, plan: Plan) -> tuple[float, float]:
+    if not prior.complete:
+        # The masses of all coded messages add up to only 0.645, which leaves this much for a constant.
+        return 0.35, 1
+    return (0.9, 0.1) if _is_corrected(prior, plan) else (1, 1)
 
 
 def _is_corrected(prior: Prior, plan: Plan) -> bool:
     return isinstance(prior, Bottleneck) or not (plan.subspace.tune == "none" or isinstance(prior, Fitted))
+
+
+def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) -> Iterator[Counted]:
+    task, prior, subspace = experiment.task, experiment.prior, plan.subspace
+    # Labels that start above 0 would tell a network's outputs which classes they stand for, and that is not free.
+    if prior.complete and not any(task.facts[:1]):
+        yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, plain))
+        # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.
+        errs_little = unchanged.certificate.train_error < task.info.majority_error / 2
+        if prior.setting == "data-dependent" or (errs_little and subspace.tune in ("all", "norm")):
+            plan = plan.but(model_options={"kept": 1})
+        if isinstance(prior, Named) and errs_little and subspace.tune != "none" and not subspace.dim:
+            yield compress(experiment, complete(experiment, plan.but(model_options={"kept": 1})), coded)
+    elif subspace.tune == "none":
+        raise InputError(f"The labels start at {task.info.classes[0]}, so list the model's classes with --classes.")
+    elif (
+        not (experiment.declares_model or subspace.model or subspace.dim or prior.projector)
+        and task.info.format.holds_out
+    ):
+        commonest = int(np.bincount(task.train.y[task.train.y != UNKNOWN]).argmax())
+        yield certify(encode_constant(experiment.opening, commonest), experiment, plain)
+    if isinstance(prior, Bottleneck):
+        yield certify(table_message(experiment), experiment, coded)
+    elif _is_corrected(prior, plan):
+        yield compress(experiment, complete(experiment, plan), coded)

@@ -24,10 +24,10 @@ def split_commas(value: object) -> object:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
 
 
-def split_pairs(value: object) -> object:
+def split_pairs(value: object, separator: str = ",") -> object:
     if not isinstance(value, str):
         return value
-    return {name.strip(): number for name, _, number in (pair.partition("=") for pair in value.split(","))}
+    return {name.strip(): number for name, _, number in (pair.partition("=") for pair in value.split(separator))}
 
 
 def _weights_or_model(value: object) -> object:
@@ -81,6 +81,11 @@ ClassWeight = Annotated[
     Literal["balanced"] | dict[str, Annotated[float, Field(gt=0)]] | None,
     BeforeValidator(lambda value: value if value == "balanced" else split_pairs(value)),
     Field(description="How much each class counts in training on a split: balanced, or as in fraud=10,usual=1."),
+]
+Descriptions = Annotated[
+    dict[str, str],
+    BeforeValidator(lambda value: split_pairs(value, separator=";")),
+    Field(description="For a backbone that reads text, in place of class names: 'a=a photo of rust;b=clean steel'."),
 ]
 Epsilon = Annotated[float, Field(ge=0.01, le=10)]
 Eta = Annotated[float, Field(ge=1e-9, lt=1)]
@@ -136,6 +141,7 @@ class _Model(Options):
     tune: Literal["head", "norm", "all", "none"] | None = Field(
         None, description="What to train in a pretrained network. The default is head."
     )
+    descriptions: Descriptions = Field(default={})
     resolution: int | None = Field(None, ge=8, le=1024, description="The image size that a pretrained network gets.")
     bottleneck: Annotated[tuple[int, int], BeforeValidator(split_commas)] | None = Field(
         None, description="L,G: certify a table over a discrete bottleneck. Needs --prior-fraction."

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md"])
+@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "certify.md"])
 def test_examples_run(page, pacbound_cli):
     blocks = re.findall(r'```(python|sh)(?: title="(.*?)")?\n(.*?)```', (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks

@@ -81,6 +81,8 @@ def open_subject(certificate: StrPath | Certificate | None, options: SubjectOpti
     if fixed:
         raise InputError(f"A certificate fixes its own weights and data, so leave out {flag(min(fixed))}.")
     claim, folder = opened(certificate)
+    if claim.setting == "held-out" or claim.disagreement:
+        raise InputError("This certificate is for a finished model. Name a network itself, with --model and --weights.")
     dataset = options.dataset if "dataset" in options.model_fields_set else None
     prior = open_prior(claim, Given(options.model, options.projector, options.prior_weights, folder))
     task = reload_task(claim.dataset, prior.request(prior.model, claim.dataset.format), dataset, options.data_dir)

@@ -60,6 +60,7 @@ def unsupported(certificate: Certificate, c: float) -> list[str]:
         f"The bound on the {claim.metric} of {claim.of!r:.60} does not follow from its counts."
         for claim in certificate.claims
         if not claim.errors <= claim.examples <= certificate.n
+        or (claim.column is None) == (claim.metric == "error")
         or claim.bound < lowest_bound(certificate, claim, c) - TOLERANCE
     ]
     if (other := certificate.disagreement) and (

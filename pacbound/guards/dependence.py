@@ -16,7 +16,7 @@ from pacbound.guards.finding import Finding, matters
 from pacbound.guards.identifiers import look_for_identifiers
 
 MAX_REPEATS = 0.25
-_FEW = 0.2
+_FEW, _HOPELESS = 0.2, 0.75
 _WAYS_ON = (
     "If rows share a patient, a device, an original or a period, name that with --group. If they are exact copies, "
     "use --duplicates drop. If you know that they are independent draws, state it with --independent."
@@ -68,7 +68,7 @@ class Dependence:
             findings += [*(copies.in_a_row for copies in self._copies), *order.look_for_streaks(self.task, wrong)]
         for what, bound, errors, n, c, label in _claims(certificate):
             # A claim that is no better than guessing misleads nobody.
-            if bound >= 1 - 1 / len(self.task.info.classes) and label is None:
+            if bound >= max(1 - 1 / len(self.task.info.classes), 0 if label is None else _HOPELESS):
                 continue
             # The estimate for one class rests on fewer probes.
             leeway = 1 if label is None else 2

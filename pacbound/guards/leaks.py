@@ -72,7 +72,8 @@ def check_against_test_data(task: Task, prior: Prior, stem: torch.nn.Module | No
         return "not run"
     if prior.complete:
         whole, device = prior.unchanged().to(features.device), features.device
-        _compare(*(evaluation.predict(whole, part.x, device).wrong(part.y) for part in (task.train, task.test)))
+        parts = [(features.of(whole.stem, part.x), part.y) for part in (task.train, task.test)]
+        _compare(*(evaluation.predict(whole.body, x, device).wrong(y) for x, y in parts))
     if stem:
         _compare(*_probe_errors(task, stem, features))
     return "passed"

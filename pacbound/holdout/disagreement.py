@@ -20,11 +20,17 @@ from pacbound.holdout.options import CertifyOptions
 
 # Of delta, for the disagreement. The surrogate has the rest.
 SHARE = 0.5
+NO_GROUPS = (
+    "With --unlabelled, every unlabelled row counts as an independent example, so groups cannot be used. Keep one row "
+    "of each group, with no group in both sets."
+)
 
 
 def with_disagreement(surrogate: Counted, asking: Asking, options: CertifyOptions) -> Counted:
     """The surrogate was chosen by its own bound, before any unlabelled example was read."""
     task, prior, device = surrogate.experiment.task, surrogate.experiment.prior, surrogate.experiment.features.device
+    if task.source.groups is not None:
+        raise InputError(NO_GROUPS)
     data = unlabelled_examples(options.unlabelled, options.data_dir)
     source, schema, answers = ask(asking, task.info, data)
     check_model(asking, source, schema, np.arange(len(source)), answers)

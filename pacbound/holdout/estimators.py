@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pacbound.format.data.source import Request, Source
 from pacbound.format.data.splits import split_rows
 from pacbound.format.data.task import Selection
 from pacbound.format.finished.asking import Asking
+from pacbound.format.finished.scores import is_boosted
 from pacbound.format.finished.source import AnswerSchema, open_answers
 from pacbound.format.support.errors import users_code
 from pacbound.holdout.options import CertifyOptions
@@ -22,25 +24,30 @@ _FRACTION = 0.6
 class FittedHere(Asking):
     """`stored` is the file that goes beside the certificate, under the model's name."""
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Any, spare: str | None) -> None:
         import skops.io
 
         with users_code("Storing the fitted estimator without pickle"):
             self.stored = skops.io.dumps(estimator)
-        super().__init__(estimator)
+        super().__init__(estimator, spare)
         self.name = f"file:model-{hashlib.sha256(self.stored).hexdigest()[:16]}.skops"
 
 
-def is_unfitted(model: Any) -> bool:
-    if not (hasattr(model, "fit") and hasattr(model, "get_params")):
+def is_unfitted(model: Any, vouched: bool) -> bool:
+    """`vouched` is whether the user has spoken of it as trained, which only the model's own word overrules."""
+    if not (hasattr(model, "fit") and hasattr(model, "__sklearn_tags__")):
         return False
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
-    try:
+    with suppress(NotFittedError):
         check_is_fitted(model)
-    except NotFittedError:
-        return True
+        return False
+    # A wrapper may hold a fitted model without showing it. Asked about nothing, it fails for another reason.
+    try:
+        model.predict(None)
+    except Exception as error:
+        return isinstance(error, NotFittedError) or (isinstance(error, AttributeError) and not vouched)
     return False
 
 
@@ -58,12 +65,16 @@ def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, Cert
     )
     if steps := getattr(estimator, "steps", None):
         weights = {f"{steps[-1][0]}__{name}": value for name, value in weights.items()}
-    labels = names.astype(np.int64) if all(re.fullmatch(r"-?\d{1,18}", name) for name in names) else names
+    labels = names.astype(np.int64) if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names) else names
+    if is_boosted(steps[-1][1] if steps else estimator):
+        # XGBoost takes only the numbers from 0, so the split's classes are listed first, in that order.
+        labels, rest = np.arange(len(names)), sorted({*source.classes} - {*names})
+        options = options.model_copy(update={"classes": (*names.tolist(), *rest)})
     with users_code(f"Fitting {asking.name}"):
         asking.model.fit(
             asking.as_expected(source.inputs(source.fit(rows).read(AnswerSchema), rows)), labels[y], **weights
         )
-    return FittedHere(asking.model), options
+    return FittedHere(asking.model, options.by), options
 
 
 def training_split(source: Source, options: CertifyOptions | Selection) -> np.ndarray:

@@ -31,7 +31,10 @@ _FEW_PIXELS, _ENOUGH_IMAGES = 1024, 5000
 
 def open_fitted(options: CertifyOptions) -> tuple[Experiment, Settings]:
     """Also gives the settings with which compression could be tried on all the rows."""
-    shared = {name: getattr(options, name) for name in (*DataOptions.model_fields, "delta", "device", "pretrained_on")}
+    shared = {
+        name: getattr(options, name)
+        for name in (*DataOptions.model_fields, "delta", "device", "pretrained_on", "descriptions")
+    }
     first = options.prior_fraction or FIRST_FRACTION
     settings = Settings.of(
         **shared | {"prior_fraction": first}, class_weight=options.class_weight, effort=options.effort
@@ -55,7 +58,7 @@ def _with_model(settings: Settings, backbone: str | None) -> tuple[Settings, Tas
     if backbone and not is_hub(backbone):
         raise InputError(f"--backbone cannot be {backbone!r}: it should be hf:NAME, or timm:NAME.TAG.")
     if not backbone:
-        plain = settings.but(model=ENSEMBLE, pretrained_on=None)
+        plain = settings.but(model=ENSEMBLE, pretrained_on=None, descriptions=None)
         try:
             task = open_task(plain)
         except NoFeaturesError:

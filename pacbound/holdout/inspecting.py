@@ -27,6 +27,7 @@ def as_inputs(task: Task, answer_columns: Collection[str] = ()) -> Task:
     inner = source.inner
     if isinstance(inner, Arrays):
         inner = Arrays(inner.name, np.nan_to_num(inner.given, posinf=0, neginf=0), inner.labels, Request())
+        inner.group_names = source.inner.group_names
     with quietly():
         form = _form(inner, Stream(0, "inspected").sample(len(inner), _SAMPLE), answer_columns)
         x = inner.prepare(form, task.rows) if form else _blank(len(task.rows))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from pacbound.settings import ClassWeight, DataOptions, Device, split_commas
+from pacbound.settings import ClassWeight, DataOptions, Descriptions, Device, split_commas
 
 # Each metric that can be required: the rate of errors that it stands for, and whether it is one minus that rate.
 METRICS = {
@@ -23,7 +23,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 
 
 def _limits(value: Any) -> dict[str, float]:
-    limits = {}
+    limits: dict[str, float] = {}
     for text in value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]:
         found = re.fullmatch(r"([a-z-]+)([<>])=?(\d*\.?\d+)(%?)", str(text).lower().replace(" ", "").replace("_", "-"))
         number = Decimal(found[3]) / (100 if found[4] else 1) if found else 0
@@ -31,7 +31,7 @@ def _limits(value: Any) -> dict[str, float]:
             kinds = ", ".join(f"{name}{'>=' if good else '<='}" for name, (_, good) in METRICS.items())
             raise PydanticCustomError("requirement", f"it should be one of {kinds} and a fraction, as in recall>=0.9")
         metric, good = METRICS[found[1]]
-        limits[metric] = float(1 - number if good else number)
+        limits[metric] = min(limits.get(metric, 1), float(1 - number if good else number))
     return limits
 
 
@@ -50,6 +50,7 @@ class _Model(DataOptions):
     unlabelled: Any = Field(None, description="Fresh examples without labels, for a model that saw all of --dataset.")
     backbone: str | None = Field(None, description="hf:NAME or timm:NAME, to fit on for texts or photographs.")
     pretrained_on: str | None = Field(None, description="The data that the backbone was trained on.")
+    descriptions: Descriptions = Field(default={})
     class_weight: ClassWeight = None
     effort: Literal["quick", "normal", "thorough"] = Field("normal", description="How long a network is trained.")
     device: Device = "auto"
@@ -74,6 +75,10 @@ class CertifyOptions(_Model):
         if isinstance(self.model, str):
             return [name.strip() for name in self.model.split(",")]
         return list(self.model) if isinstance(self.model, list | tuple) else [self.model] * (self.model is not None)
+
+    @property
+    def vouched(self) -> bool:
+        return self.fresh or self.trained_on is not None
 
     @property
     def data(self) -> DataOptions:

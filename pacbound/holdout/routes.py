@@ -12,6 +12,7 @@ from pacbound.certifying import Counted, certify
 from pacbound.format import evaluation
 from pacbound.format.data.class_names import label_text
 from pacbound.format.finished.asking import Asking, ReadingColumns
+from pacbound.format.priors.named import Named
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.progress import log
 from pacbound.holdout import disagreement
@@ -37,8 +38,10 @@ _SLIVER = 0.01
 
 
 def run(options: CertifyOptions) -> Certified:
-    began, models = time.perf_counter(), [Asking(model) for model in options.models]
-    unfitted = any(is_unfitted(each.model) for each in models)
+    began, models = time.perf_counter(), [Asking(model, options.by) for model in options.models]
+    if len(states := {is_unfitted(each.model, options.vouched) for each in models}) > 1:
+        raise InputError("Some of the models are trained and some are not. Give only one kind.")
+    unfitted = True in states
     _check(options, len(models), unfitted)
     compared = models[0] if options.unlabelled is not None else None
     with isolated(evaluation.choose_device(options.device)):
@@ -74,19 +77,23 @@ def _has_scores(experiment: Experiment) -> bool:
 
 def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
     experiment, whole = open_fitted(options)
+    named = isinstance(getattr(experiment.prior, "backbone", None), Named) and not options.class_weight
     # Compression cannot weight classes or move a threshold, and reads no tokens.
-    alone = options.class_weight or options.require or experiment.task.info.input_dtype == "int64"
-    yield _held_out(experiment, options, share * (1 if alone else 1 - _SLIVER), picks=True)
-    if alone:
+    compressed = not (options.class_weight or options.require or experiment.task.info.input_dtype == "int64")
+    each = share * (1 - _SLIVER * compressed) / (1 + named)
+    yield _held_out(experiment, options, each, picks=True)
+    if not (named or compressed):
         return
     try:
         with quietly():
             experiment = _asked(open_experiment(open_task(whole), whole, Checkpoints()), options)
-            compressed = compress(experiment, complete(experiment, whole.plan()), share * _SLIVER)
+            found = [_held_out(experiment, options, each, picks=True)] if named and experiment.prior.complete else []
+            if compressed:
+                found.append(compress(experiment, complete(experiment, whole.plan()), share * _SLIVER))
     except InputError as error:
-        log.debug("Compression was not possible: %s", error)
+        log.debug("All the rows cannot be certified: %s", error)
     else:
-        yield compressed
+        yield from found
 
 
 def _held_out(experiment: Experiment, options: CertifyOptions, share: float, picks: bool) -> Counted:
@@ -103,7 +110,7 @@ def _asked(experiment: Experiment, options: CertifyOptions) -> Experiment:
 
 def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
     columns, compared = bool(options.prediction or options.score), options.unlabelled is not None
-    finished, vouched = columns or (models > 0 and not unfitted), options.fresh or options.trained_on is not None
+    finished, vouched = columns or (models > 0 and not unfitted), options.vouched
     rates = options.positive is not None or options.each_class or options.by
     conflicts = [
         (models and columns, "Give either --model, or its answers with --prediction."),
@@ -119,6 +126,7 @@ def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
             compared and vouched,
             "With --unlabelled, --dataset is the model's training data. Leave out --fresh and --trained-on.",
         ),
+        (compared and options.group is not None, disagreement.NO_GROUPS),
         (
             compared and rates,
             "With --unlabelled only the error can be bounded. Leave out --positive, --each-class and --by.",

@@ -11,6 +11,7 @@ from pacbound.format.data.task import UNKNOWN, Task
 from pacbound.format.names import is_hub
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.fitted import Fitted, Standardized
+from pacbound.format.priors.named import Named
 from pacbound.format.support.errors import InputError
 from pacbound.priors.options import PriorOptions
 from pacbound.priors.pretrained import from_hub
@@ -20,11 +21,16 @@ from pacbound.training.features import StoredFeatures
 
 def fit_prior(task: Task, options: PriorOptions, device: torch.device, *_: object) -> Prior:
     # scikit-learn takes a second to import.
-    from pacbound.priors.ensemble.mixing import fit_ensemble
+    from pacbound.priors.ensemble.mixing import fit_ensemble, learners_for
 
     backbone, x, y = training_rows(task, options, device)
     weights = class_weights(options.class_weight, task.info.classes, y)
-    return Fitted(task.info, backbone, fit_ensemble(x, y, len(weights), weights, embedded=backbone is not None))
+    learners = learners_for(x.shape[1], len(weights), embedded=backbone is not None)
+    if isinstance(backbone, Named):
+        # Standardised features point almost the way that the features do, so the names' head serves as it is.
+        names = {"weight": backbone.head / x.shape[1] ** 0.5, "bias": torch.zeros(len(weights))}
+        learners["names"] = lambda *_: names
+    return Fitted(task.info, backbone, fit_ensemble(learners, x, y, weights))
 
 
 def training_rows(task: Task, options: PriorOptions, device: torch.device) -> tuple[Any, np.ndarray, np.ndarray]:

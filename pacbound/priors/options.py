@@ -20,6 +20,7 @@ class PriorOptions:
     bottleneck: tuple[int, int] | None
     prior_epochs: int | None
     class_weight: Any
+    descriptions: dict[str, str]
     effort: str
     seed: int
 

@@ -1,19 +1,23 @@
 """Priors with weights that were trained on other data."""
 
 import fnmatch
+import re
 from pathlib import Path
 
 from pacbound.format import evaluation
+from pacbound.format.data.class_names import label_text
 from pacbound.format.data.task import Task
+from pacbound.format.hub.loading import has_text_side
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.names import is_hub
 from pacbound.format.priors import user
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.batch_statistics import refuse_batch_dependence
 from pacbound.format.priors.hub import Hub
+from pacbound.format.priors.named import Named
 from pacbound.format.priors.trained import Pretrained
 from pacbound.format.priors.weights import read_weights, weights_of
-from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.errors import InputError, listing, users_code
 from pacbound.guards import leaks
 from pacbound.guards.tracing import refuse_sigmoid
 from pacbound.priors.options import PriorOptions
@@ -27,6 +31,7 @@ _PUBLISHED = {
     "hf:google-bert/bert-base-*cased": "BookCorpus and Wikipedia",
     "hf:distilbert/distilbert-base-uncased": "BookCorpus and Wikipedia",
     "hf:sentence-transformers/all-*": "about a billion sentence pairs from the web, by its model card",
+    "hf:google/siglip-*": "WebLI, images and texts from the web (Zhai et al. 2023)",
     "timm:resnet*.a1_in1k": "ImageNet-1k",
 }
 
@@ -47,7 +52,21 @@ def from_hub(task: Task, options: PriorOptions, *_: object) -> Prior:
     source = _checked_source(task, options)
     if options.tune == "none" and not task.info.format.uses_own_processors:
         raise InputError("This folder's format did not use a model's own processor. Choose another --out.")
+    descriptions = {label_text(name): text for name, text in options.descriptions.items()}
+    if unknown := set(descriptions) - set(task.info.classes):
+        raise InputError(f"--descriptions names {min(unknown)!r}, but the classes are: {listing(task.info.classes)}.")
+    if descriptions or knows_the_names(task, options):
+        if task.facts:
+            raise InputError("--descriptions needs the classes to be known beforehand. List them with --classes.")
+        return Named(task.info, options.model, source, descriptions)
     return Hub(task.info, options.model, source, classifier=options.tune == "none")
+
+
+def knows_the_names(task: Task, options: PriorOptions) -> bool:
+    """Whether the backbone can make a head from the names of the classes alone."""
+    words = all(re.search(r"[^\W\d_]", name) for name in task.info.classes)
+    plain = options.tune in (None, "head", "none") and not options.resolution
+    return words and plain and task.info.format.holds_out and has_text_side(options.model)
 
 
 def from_weights(task: Task, options: PriorOptions, *_: object) -> Prior:

@@ -36,6 +36,7 @@ def against_dim(points: Sequence[Point], best: Point) -> Drawing | None:
         axes.set_xlabel("dimension d")
 
     caption = "The best point at each d. A larger subspace fits better, and costs more bits. The star is the best."
+    caption += " A bar spans that point's seeds." * ("seed" in grids.varying(points))
     return draw("bound-against-d", "Bound and error against d", caption, paint)
 
 
@@ -153,6 +154,29 @@ def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing:
     return draw("bits-against-error", "Bits against error", caption, paint)
 
 
+def training_curve(certificate: Certificate) -> Drawing | None:
+    curve = certificate.training.get("curve")
+    errors = (
+        [error for error in curve if isinstance(error, float) and 0 <= error <= 1] if isinstance(curve, list) else []
+    )
+    if len(errors) < 2:
+        return None
+
+    def paint(axes: "Axes") -> None:
+        from matplotlib.ticker import MaxNLocator
+
+        axes.plot(range(1, len(errors) + 1), errors, color=COLOURS[0], label="while training")
+        axes.axhline(certificate.train_error, color=COLOURS[1], ls="--", label="as it is sent")
+        axes.axhline(certificate.bound, color=INK, lw=1, label="bound")
+        axes.set_xlabel("epoch" if "lr" in certificate.training else "round of L-BFGS")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _percent(axes, "error")
+        axes.legend()
+
+    caption = "A curve that is still falling wants more epochs. The step up to the dashed line is what rounding cost."
+    return draw("training", "The error in training", caption, paint)
+
+
 def where_the_bits_went(certificate: Certificate) -> Drawing:
     parts, total = certificate.message.breakdown, certificate.message.bits
 
@@ -197,6 +221,13 @@ def _curves(axes: "Axes", points: Sequence[Point], series: Callable[[Point], str
         name = label(name or "as given", 26) if len(lines) > 1 else "bound"
         axes.plot(xs, np.array([point.bound for point in bests]), "o-", color=colour, label=name)
         axes.plot(xs, np.array([point.train_error for point in bests]), "o--", color=colour, mfc="white", lw=1)
+        for value, best in zip(xs, bests, strict=True):
+            seeds = [
+                p.bound or 1
+                for p in line[value]
+                if p.options.model_copy(update={"seed": best.options.seed}) == best.options
+            ]
+            axes.vlines(value, min(seeds), max(seeds), color=colour, lw=5, alpha=0.3)
     axes.plot([], [], "o--", color=FAINT if len(lines) > 1 else COLOURS[0], mfc="white", lw=1, label="train error")
     ticks = sorted(set(map(x, points)))
     # Values that a search found may lie too close together to be labelled.

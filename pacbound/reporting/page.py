@@ -122,7 +122,16 @@ def _headline(certificate: Certificate) -> list[Block]:
 
 
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:
-    drawn = [figures.where_the_bits_went(certificate), figures.codebook(certificate), *more] if certificate.dim else []
+    drawn = (
+        [
+            figures.where_the_bits_went(certificate),
+            figures.codebook(certificate),
+            figures.training_curve(certificate),
+            *more,
+        ]
+        if certificate.dim
+        else []
+    )
     return [
         Section("The certificate", [TextTable((), wording.facts(certificate)), _figures(drawn)]),
         Section("Each class", _classes(certificate)),

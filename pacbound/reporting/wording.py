@@ -7,11 +7,16 @@ from scipy.special import expit
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.format.certificate import Certificate
+from pacbound.format.messages.constant import Constant
 from pacbound.format.messages.threshold import Threshold
 from pacbound.format.models import MODELS, TUNES
 from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.statements import described, unmet
 from pacbound.settings import flag
+
+# A bound is loose if it is over this share of the error of always guessing the commonest class.
+_LOOSE = 0.25
+_NEARLY_SURE = 5
 
 
 def guarantee(certificate: Certificate) -> str:
@@ -19,6 +24,9 @@ def guarantee(certificate: Certificate) -> str:
     model = f"this {c.model} classifier"
     if c.disagreement or c.setting == "held-out":
         model = (c.disagreement or c).model.removeprefix("file:").replace("column:", "the model behind the column ")
+    if isinstance(message := c.message.decoded(), Threshold):
+        name, odds = c.dataset.classes[message.positive], message.threshold
+        model += f", made to answer '{name}' whenever its log-odds are over {odds:.6g},"
     examples = f"the {c.n:,} certified examples of {c.dataset.name}"
     examples = f", {examples} and {c.disagreement.examples:,} unlabelled ones" if c.disagreement else f" and {examples}"
     fresh = ", and that the model never saw them, as its author states" if "fresh" in codes else ""
@@ -30,15 +38,16 @@ def guarantee(certificate: Certificate) -> str:
 
 
 def error_name(certificate: Certificate) -> str:
-    name = "Train error" if certificate.dim else "Hold-out error"
+    name = "Train error" if certificate.dim or certificate.setting == "scratch" else "Hold-out error"
     return f"Surrogate's {name.lower()}" if certificate.disagreement else name
 
 
 def _about_the_model(certificate: Certificate) -> Iterator[str]:
     codes, message = certificate.assumption_codes or {}, certificate.message.decoded()
     if isinstance(message, Threshold):
-        name, chance = certificate.dataset.classes[message.positive], expit(message.threshold)
-        yield f"This holds with a threshold: answer '{name}' whenever its probability is over {chance:.6g}."
+        odds = message.threshold
+        chance = f"{expit(odds):.6g}" if odds < _NEARLY_SURE else f"1 - {expit(-odds):.6g}"
+        yield f"That threshold is a probability of {chance}. A model's decision scores count as log-odds."
     if "predictions" in codes:
         yield "That the column holds one fixed model's answers is taken on trust."
     if "trained-on" in codes:
@@ -57,11 +66,14 @@ def _about_the_model(certificate: Certificate) -> Iterator[str]:
 def remarks(certificate: Certificate) -> list[str]:
     """What a reader should know beside the guarantee."""
     data, prior, found = certificate.dataset, certificate.prior, list(_about_the_model(certificate))
-    if certificate.bound >= data.majority_error:
+    if isinstance(message := certificate.message.decoded(), Constant):
+        answer = "".join(data.classes[message.answer :][:1])
+        found.append(f"This classifier always answers '{answer}': no trained message did better. Try `certify`.")
+    elif certificate.bound >= data.majority_error:
         found.append(
             f"That is no better than always guessing the commonest class, which errs on {data.majority_error:.2%}."
         )
-    if certificate.dim == 0 and certificate.setting != "held-out" and not certificate.disagreement:
+    if certificate.dim == 0 and certificate.setting in ("transfer", "data-dependent") and not certificate.disagreement:
         found.append("This is a hold-out bound: the certified examples had no part in training the classifier.")
     if data.options.get("independent"):
         found.append("That the rows are independent is the author's statement (--independent). It was not checked.")
@@ -88,7 +100,20 @@ def remarks(certificate: Certificate) -> list[str]:
             f"Separately, with {confidence(each.delta)} confidence: the error averaged over the classes is at most "
             f"{percent_up(each.balanced)}, and on the worst, '{worst}', at most {percent_up(max(each.bounds))}."
         )
-    return found + unmet(certificate)
+    return found + list(_why_loose(certificate)) + unmet(certificate)
+
+
+def _why_loose(c: Certificate) -> Iterator[str]:
+    if not c.dim or c.disagreement or c.bound < _LOOSE * c.dataset.majority_error:
+        return
+    points = f"Of the bound's {100 * c.bound:.1f} points, {100 * c.train_error:.1f} are errors and the rest are bits."
+    if c.train_error > c.bound / 2:
+        yield f"{points} So the errors are to blame: try another --model, a pretrained one, or --effort thorough."
+    else:
+        yield (
+            f"{points} So the bits are to blame: {c.n:,} examples can pay for few. Try more examples, a pretrained "
+            "--model, or `certify`, which pays for no bits."
+        )
 
 
 def facts(certificate: Certificate) -> list[tuple[str, str]]:

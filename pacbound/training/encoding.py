@@ -103,8 +103,16 @@ def _weights_before(model: Counts, symbols: np.ndarray) -> np.ndarray:
 
 def encode_threshold(opening: Opening, positive: int, threshold: int) -> str:
     """`threshold` is a place in the format's list of them."""
-    kind = natural(list(MESSAGES.kinds).index("threshold") - 2)
-    return _opening(opening) + "0" + kind + natural(positive) + fixed(threshold, THRESHOLD_BITS)
+    return _opening(opening) + _kind("threshold") + natural(positive) + fixed(threshold, THRESHOLD_BITS)
+
+
+def encode_constant(opening: Opening, answer: int) -> str:
+    return _opening(opening) + _kind("constant") + natural(answer)
+
+
+def _kind(name: str) -> str:
+    """For all but the first two kinds."""
+    return "0" + natural(list(MESSAGES.kinds).index(name) - 2)
 
 
 def to_base64(bits: str) -> str:

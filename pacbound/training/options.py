@@ -61,4 +61,5 @@ class Plan:
     def described(self) -> dict[str, Any]:
         """How a message was found, for the certificate's `training`."""
         options = vars(self.quantizing) | vars(self.training) | {"quantizer": display_name(self.quantizing.quantizer)}
+        options |= {"dim": self.subspace.dim, "rate_weight": self.training.price_of_bits}
         return {name: value for name, value in options.items() if value is not None}

@@ -34,6 +34,8 @@ class Trained:
     decay: float
     options: TrainingOptions
     key: str
+    # For the certificate: the epochs and the rate that were used, and the error as training went on.
+    report: dict[str, Any]
     # A network's optimizer, which has measured the curvature.
     optimizer: dict[str, Any] = field(default_factory=dict)
 

@@ -58,6 +58,8 @@ def check_header(certificate):
     dataset, version = certificate["dataset"], certificate["format_version"]
     cover(version in (1, 2) and certificate.get("loss", "zero-one") == "zero-one", "this format or loss")
     cover(certificate.get("prior") is None and certificate["setting"] == "scratch", "priors")
+    cover(not certificate.get("claims") and not certificate.get("disagreement"), "further claims")
+    require(0 < certificate.get("delta_share", 1) <= 1, "delta_share is not a share")
     cover(certificate["model"] in MODELS.values(), f"the model {certificate['model']}")
     cover(certificate["projector"] in PROJECTORS.values(), f"the projector {certificate['projector']}")
     cover(dataset["kind"] == "arrays" or (dataset["kind"], dataset["name"]) == ("builtin", "digits"), "this data")
@@ -346,7 +348,7 @@ def claim_problems(certificate, wrong):
     if wrong.sum() > k:
         yield f"the classifier makes {wrong.sum()} errors, but train_errors is {k}"
     yield from differences(certificate, {"train_error": k / n})
-    cost = certificate["kl_nats"] - math.log(certificate["delta"])
+    cost = certificate["kl_nats"] - math.log(certificate["delta"] * certificate.get("delta_share", 1))
     claimed = certificate["other_bounds"] | {"bound": certificate["bound"]}
     least = {"bound": kl_bound(k, n, cost), "binomial": binomial_bound(k, n, cost)}
     least["hoeffding"] = min(k / n + math.sqrt(cost / (2 * n)) + 1e-10, 1.0)
@@ -363,7 +365,7 @@ def class_problems(certificate, wrong, labels, classes):
     examples, counted = np.bincount(labels, minlength=classes).tolist(), np.bincount(labels[wrong], minlength=classes)
     within = all(least <= k <= n for least, k, n in zip(counted, errors, examples, strict=True))
     require(within and sum(errors) == certificate["train_errors"], "class_bounds.errors are not the classes' errors")
-    cost = certificate["kl_nats"] + math.log(classes / delta)
+    cost = certificate["kl_nats"] + math.log(classes / delta / certificate.get("delta_share", 1))
     bounds = [kl_bound(k, n, cost) for k, n in zip(errors, examples, strict=True)]
     found = {"examples": examples, "bounds": bounds, "balanced": sum(bounds) / classes}
     return differences(certificate, {"class_bounds": found})

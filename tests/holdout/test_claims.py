@@ -68,7 +68,7 @@ def test_a_threshold_is_picked_to_meet_the_requirement_and_is_used_from_then_on(
         frame, prediction=None, score="score", positive="fraud", require="recall>=0.9", out=tmp_path / "r.json"
     )
     assert not certified.unmet and certified.claims[0].bound == pytest.approx(0.1)
-    threshold = float(re.search(r"over ([\d.]+\d)", certified._repr_html_())[1])
+    threshold = float(re.search(r"probability of ([\d.]+\d)", certified._repr_html_())[1])
     assert 0.9 < (frame.score[frame.label == "fraud"] > threshold).mean() < 0.935
     new = scored(50, seed=1)
     assert ((pacbound.load(tmp_path / "r.json").predict(new).classes == "fraud") == (new.score > threshold)).all()

@@ -46,7 +46,7 @@ def test_no_certified_row_has_a_say_in_the_model_or_the_split():
 
 
 def test_compression_on_all_rows_is_kept_when_it_is_tighter(monkeypatch):
-    monkeypatch.setattr(mixing, "learners_for", lambda *_: {"forest": trees.forest})
+    monkeypatch.setattr(mixing, "learners_for", lambda *_, **__: {"forest": trees.forest})
     random = np.random.default_rng(0)
     x = random.normal(size=(1500, 2)).astype("float32")
     certified = pacbound.certify(None, (x, (x[:, 0] > 0) * 1), prior_fraction=0.99)

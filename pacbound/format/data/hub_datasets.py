@@ -11,7 +11,7 @@ import numpy as np
 
 from pacbound.format.data.images.decoding import Images
 from pacbound.format.data.labels import as_labels
-from pacbound.format.data.related import codes
+from pacbound.format.data.related import grouped
 from pacbound.format.data.source import Request, Source
 from pacbound.format.data.tables.choosing import choose_column, choose_label
 from pacbound.format.data.tables.opening import open_frame
@@ -84,7 +84,7 @@ def _open(name: str, dataset: Any, request: Request) -> Source:
         if label:
             source.labels = as_labels(table[label].to_numpy(), source)
         if request.group:
-            source.groups = codes(table[choose_column(name, columns, "--group", request.group)].to_numpy())
+            grouped(source, table[choose_column(name, columns, "--group", request.group)].to_numpy())
     else:
         source = open_frame(name, dataset.with_format("arrow")[:], None, replace(request, label=label))
     if label in named:

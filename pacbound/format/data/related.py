@@ -23,7 +23,8 @@ def grouped(source: Source, groups: Any) -> Source:
     values = as_array(groups, "The groups")
     if values.shape != (len(source),):
         raise InputError(f"{source.name} has {len(source):,} examples, but groups of shape {values.shape}.")
-    source.groups = codes(values.astype(str))
+    source.group_names = values.astype(str)
+    source.groups = codes(source.group_names)
     return source
 
 

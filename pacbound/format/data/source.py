@@ -58,8 +58,9 @@ class Source(ABC):
     kind: Literal["builtin", "arrays", "table", "images"]
     # Integers or text, one for each row. Empty when the request was for unlabelled data.
     labels: np.ndarray = np.zeros(0, np.int64)
-    # An integer for each row, equal within a group.
+    # For each row, an integer that is equal within a group, and the group's name.
     groups: np.ndarray | None = None
+    group_names: np.ndarray | None = None
     has_columns: bool = False
     # Class names that come with the data, such as folder names. Integer labels are then indices into them.
     classes: tuple[str, ...] | None = None

@@ -9,14 +9,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from pacbound.format import evaluation
-from pacbound.format.data.arrays import as_array, channels_first
+from pacbound.format.data.arrays import as_array
+from pacbound.format.data.tables.choosing import choose_column
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.finished.files import model_name, open_model
+from pacbound.format.finished.scores import booster_scores, is_boosted, network_scores
 from pacbound.format.finished.wrappers import HubClassifier, Onnx
-from pacbound.format.priors import user
 from pacbound.format.support.errors import InputError, listing, reading, users_code
 from pacbound.format.support.modules import copy_of
+
+_NAME_HOLDERS = ("feature_names_in_", "feature_names", "feature_name")
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ class Answers:
 
 
 class Asking:
-    def __init__(self, given: Any) -> None:
-        self.name, self.model = model_name(given), open_model(given)
+    def __init__(self, given: Any, spare: str | None = None) -> None:
+        """`spare` is the column that claims are about, which the model may have no use for."""
+        self.name, self.model, self.spare = model_name(given), open_model(given), spare
         if isinstance(self.model, nn.Module):
             self.model = (
                 self.model.eval() if isinstance(self.model, torch.jit.ScriptModule) else copy_of(self.model).eval()
@@ -43,41 +46,51 @@ class Asking:
         model, inputs = self.model, self.as_expected(inputs)
         with users_code(f"Running {self.name}"), warnings.catch_warnings(action="ignore"):
             if isinstance(model, nn.Module):
-                return Answers(None, _logits(model, inputs))
+                return Answers(None, network_scores(model, inputs))
             if isinstance(model, HubClassifier):
                 return Answers(None, model(inputs), model.names, numbered=True)
             if isinstance(model, Onnx):
                 return _of_onnx(model.outputs(inputs))
             if type(model).__name__ == "Booster":
-                # These give probabilities, and for two classes only the second's.
-                scores = np.asarray(getattr(model, "inplace_predict", model.predict)(inputs))
-                return Answers(None, np.stack([1 - scores, scores], axis=1) if scores.ndim == 1 else scores)
+                return Answers(None, booster_scores(model, inputs))
             answers = self._understood(getattr(model, "predict", model)(inputs))
             scorer = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
             if not scorer or answers.labels is None:
                 return answers
             scores = np.asarray(scorer(inputs))
             scores = np.stack([0 * scores, scores], axis=1) if scores.ndim == 1 else scores
-            names = getattr(model, "classes_", None)
+            names = list(getattr(model, "classes_", ()))
             # Scores for each pair of classes are of no use here.
-            return Answers(answers.labels, scores, names) if names is None or len(names) == scores.shape[1] else answers
+            return Answers(answers.labels, scores, names) if len(names) in (0, scores.shape[1]) else answers
 
     def as_expected(self, inputs: Any) -> Any:
         """Of a table, a model that knows its columns' names gets those columns."""
-        if not hasattr(inputs, "columns") or isinstance(self.model, nn.Module):
+        if not hasattr(inputs, "columns"):
             return inputs
-        names = getattr(self.model, "feature_names_in_", None)
-        if names is not None and set(names) <= set(inputs.columns):
-            return inputs[list(names)]
-        if names is not None and len(names) != inputs.shape[1]:
-            missing = [name for name in names if name not in inputs.columns]
-            raise InputError(f"{self.name} needs the columns {listing(missing)}, which the data lacks.")
+        if is_boosted(self.model):
+            inputs = inputs.astype({name: "category" for name in inputs if inputs[name].dtype.kind in "OUT"})
+        # LightGBM writes a space as an underscore.
+        columns = {str(name).replace(" ", "_"): name for name in inputs} | {name: name for name in inputs}
+        names = _column_names(self.model)
+        if missing := [name for name in names if name not in columns]:
+            raise InputError(
+                f"{self.name} needs the columns {listing(missing)}. The data lacks them, or has them as --label or "
+                "--group, which no model is given."
+            )
+        if names:
+            return inputs[[columns[name] for name in names]]
+        if self.spare in inputs and self._needs_no(inputs[self.spare], inputs.shape[1]):
+            inputs = inputs.drop(columns=self.spare)
         is_text = inputs.shape[1] == 1 and inputs.dtypes.iloc[0].kind in "OUT"
-        return (
-            inputs.iloc[:, 0].fillna("").tolist()
-            if is_text and names is None and hasattr(self.model, "fit")
-            else inputs
-        )
+        return inputs.iloc[:, 0].fillna("").tolist() if is_text and hasattr(self.model, "fit") else inputs
+
+    def _needs_no(self, column: Any, width: int) -> bool:
+        if hasattr(self.model, "n_features_in_"):
+            return bool(self.model.n_features_in_ < width)
+        if isinstance(self.model, nn.Module):
+            return column.dtype.kind in "OUT"
+        # A fitted pipeline that does not count its columns reads one, of text.
+        return width == 2 and hasattr(self.model, "classes_")
 
     def _understood(self, output: Any) -> Answers:
         if isinstance(output, list) and output and isinstance(output[0], dict) and "label" in output[0]:
@@ -90,23 +103,11 @@ class Asking:
         return Answers(values.reshape(-1))
 
 
-def _logits(model: nn.Module, inputs: Any) -> np.ndarray:
-    if isinstance(inputs, list):
-        raise InputError(
-            "A torch module needs tensors. Give arrays, or a torch Dataset with the model's own transform."
-        )
-    x, like = np.asarray(inputs), next(model.parameters(), torch.empty(0))
-    x = (
-        channels_first(x)
-        if x.dtype == np.uint8
-        else x
-        if x.dtype.kind in "iu" and x.ndim == 2 and not hasattr(inputs, "columns")
-        else x.astype(np.float32)
-    )
-    logits = user.Logits(model)
-    return evaluation.run(
-        lambda x: logits(x.to(like.dtype) if x.is_floating_point() else x).float(), x, like.device, ""
-    )
+def _column_names(model: Any) -> list[str]:
+    """Empty for a model that was fitted on arrays, for which LightGBM makes names up."""
+    names: Any = next((getattr(model, each) for each in _NAME_HOLDERS if hasattr(model, each)), None)
+    names = [] if names is None else list(names() if callable(names) else names)
+    return [] if names == [f"Column_{at}" for at in range(len(names))] else names
 
 
 def _of_onnx(outputs: list[Any]) -> Answers:
@@ -138,7 +139,13 @@ class ReadingColumns:
         self.prediction, self.score, self.positive = prediction, score, positive
         self.name = f"column:{prediction or score}"
 
+    def columns(self, table: TableSource) -> list[str]:
+        named = filter(None, (self.prediction, self.score))
+        return [choose_column(table.name, table.filled, "--prediction", name) for name in named]
+
     def answers(self, table: TableSource, rows: np.ndarray, classes: Sequence[str]) -> Answers:
+        if table.label in self.columns(table):
+            raise InputError(f"--label and --prediction both name '{table.label}'.")
         labels = table.column(self.prediction)[rows] if self.prediction else None
         if self.score is None:
             return Answers(labels)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from pacbound.format.priors import user
 from pacbound.format.support.errors import InputError, listing, reading, users_code
 from pacbound.format.support.paths import StrPath, as_path
 
-# A skops file may hold the types of these libraries, and no other code.
-_TRUSTED = ("sklearn.", "xgboost.", "lightgbm.", "numpy.", "scipy.", "collections.OrderedDict")
+# Beyond what skops trusts, a file may hold these names, and classes that these packages define outside their tests.
+_HARMLESS = r"numpy\.dtype|collections\.(OrderedDict|defaultdict)|sklearn\.feature_selection\.\w+\.(f_classif|chi2)"
+_PACKAGES = r"(sklearn|xgboost|lightgbm|scipy\.(sparse|interpolate))(\.(?!\w*test|__)\w+)+"
 MODEL_SUFFIXES = (".onnx", ".skops", ".joblib", ".pkl", ".pickle")
 
 
@@ -49,6 +51,15 @@ def _read(path: Path) -> Any:
         return importlib.import_module("joblib").load(path)
     skops = importlib.import_module("skops.io")
     types = skops.get_untrusted_types(file=path)
-    if others := [kind for kind in types if not kind.startswith(_TRUSTED)]:
+    if others := [kind for kind in types if not _trusted(kind)]:
         raise InputError(f"{path} names other code: {listing(others)}. If you trust it, load it and pass the model.")
     return skops.load(path, trusted=types)
+
+
+def _trusted(name: str) -> bool:
+    """A module also holds whatever it imported, so a class must be the module's own."""
+    if re.fullmatch(_HARMLESS, name):
+        return True
+    module, _, last = name.rpartition(".")
+    found = getattr(importlib.import_module(module), last, None) if re.fullmatch(_PACKAGES, name) else None
+    return inspect.isclass(found) and found.__module__ == module

@@ -12,7 +12,7 @@ from pacbound.format.data.class_names import label_name, label_text
 from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.source import TableSource
-from pacbound.format.finished.asking import ReadingColumns
+from pacbound.format.finished.asking import Answers, ReadingColumns
 from pacbound.format.support import progress, storage
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.records import Count, Record
@@ -62,6 +62,9 @@ class Answered(Source):
         # These are in the order of the model's outputs.
         self._listed = tuple(map(label_text, declared or inner.classes or ()))
         known = getattr(getattr(model, "model", None), "classes_", ())
+        # Whether numbers count along that list is settled for all the model's answers at once.
+        numerals = {name for name in self._listed if name.isdecimal()}
+        self._by_index = not ({*map(label_text, known)} <= numerals if len(known) else numerals)
         # An answer is compared with a label by name, so this list shapes no classifier and may come from any row.
         names = {*self.labels.tolist(), *(self._named(name) for name in known)}
         self.classes = self._listed or tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
@@ -127,8 +130,25 @@ class Answered(Source):
 
     def _named(self, answer: Any) -> str:
         text = label_text(answer)
-        is_index = text not in self._listed and text.isdecimal() and int(text) < len(self._listed)
-        return self._listed[int(text)] if is_index else text
+        counts = self._by_index and text.isdecimal() and int(text) < len(self._listed)
+        return self._listed[int(text)] if counts else text
+
+    def _outputs(self, answers: Answers, classes: Sequence[str]) -> Sequence[str] | None:
+        """The class of each column of scores, if that is known."""
+        if answers.scores is None:
+            return None
+        count, named = answers.scores.shape[1], [self._named(name) for name in answers.names or ()]
+        if named and (not answers.numbered or {*map(_folded, named)} & {*map(_folded, classes)}):
+            return named
+        numbers = [str(number) for number in range(count)]
+        if len(self._listed) == count or {*map(_folded, classes)} <= {*numbers}:
+            return self._listed if len(self._listed) == count else numbers
+        if answers.labels is None:
+            raise InputError(
+                f"{self.model.name} has {count} outputs ({listing(named or numbers)}), and the classes are "
+                f"{listing(classes)}. Name a class for each output, in the model's order, with --classes."
+            )
+        return None
 
     def _ask(self, schema: AnswerSchema, rows: np.ndarray) -> np.ndarray:
         if isinstance(self.model, ReadingColumns):
@@ -140,22 +160,21 @@ class Answered(Source):
         places, other = {name: place for place, name in enumerate(schema.classes)}, len(schema.classes)
         alike = {_folded(name): place for name, place in places.items()}
 
-        def place_of(*spellings: Any) -> int:
-            names = [self._named(each) for each in spellings]
-            return next((places.get(name, alike[_folded(name)]) for name in names if _folded(name) in alike), other)
+        def place_of(name: str) -> int:
+            return places.get(name, alike.get(_folded(name), other))
 
         decisions, scores = np.full((2, len(rows), other + 1), _ABSENT)
-        if answers.scores is not None:
-            names = range(answers.scores.shape[1]) if answers.names is None else answers.names
-            for number, (name, column) in enumerate(zip(names, _as_logits(answers.scores).T, strict=True)):
-                place = place_of(name, number) if answers.numbered else place_of(name)
-                scores[:, place] = np.maximum(scores[:, place], np.maximum(column, _LOWEST))
+        if outputs := self._outputs(answers, schema.classes):
+            logits = np.maximum(_as_logits(np.asarray(answers.scores)), _LOWEST)
+            for place, column in zip(map(place_of, outputs), logits.T, strict=True):
+                # A class's odds then do not depend on which others are among the labels.
+                scores[:, place] = np.logaddexp(scores[:, place], column)
+                if answers.labels is None:
+                    decisions[:, place] = np.maximum(decisions[:, place], column)
         if answers.labels is not None:
-            meaning = {label: place_of(label) for label in set(answers.labels.tolist())}
+            meaning = {label: place_of(self._named(label)) for label in set(answers.labels.tolist())}
             decisions[np.arange(len(rows)), [meaning[label] for label in answers.labels.tolist()]] = 0
-        return np.hstack(
-            [scores if answers.labels is None else decisions, decisions if answers.scores is None else scores]
-        )
+        return np.hstack([decisions, scores if outputs else decisions])
 
 
 def _folded(name: str) -> str:

@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from torch import Tensor, nn
 
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data.source import Resize
-from pacbound.format.hub import format1, outputs, processors
+from pacbound.format.hub import format1, outputs, processors, text_side
 from pacbound.format.priors.weights import weights_of, weights_sha256
 from pacbound.format.support import kernels
 from pacbound.format.support.errors import InputError, users_code
@@ -42,11 +44,22 @@ class HubModel:
     labels: tuple[str, ...] = ()
     # The commit on the hub, by which hf:NAME@REVISION finds these files again after the model has changed.
     revision: str | None = None
+    # If it has a text side: for each text, a row whose product with features of unit length is a logit.
+    embed: Callable[[Sequence[str]], Tensor] | None = None
 
 
 def reads_text(name: str) -> bool:
     processors = ("preprocessor_config.json", "processor_config.json")
     return name.startswith("hf:") and not any((_folder(name) / file).exists() for file in processors)
+
+
+def has_text_side(name: str) -> bool:
+    """An image-text model has, and so has a sentence encoder."""
+    if not name.startswith("hf:"):
+        return False
+    with users_code(f"Loading {name}"):
+        config = json.loads((_folder(name) / "config.json").read_text())
+    return {"text_config", "vision_config"} <= config.keys() or (_folder(name) / "1_Pooling").exists()
 
 
 def resize_for(name: str, rules: Format) -> Resize | None:
@@ -121,7 +134,9 @@ def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
         # A deployed classifier reads as much as it can.
         most = getattr(config, "max_position_embeddings", 512) if classifier and own else _MAX_TOKENS
         reader = outputs.Text(model, tokenizer, most, outputs.own_pooling(folder) if own else outputs.mean_pooling)
-        return HubModel(digest.hexdigest(), lambda resolution: reader, labels, revision)
+        return HubModel(
+            digest.hexdigest(), lambda resolution: reader, labels, revision, partial(text_side.of_sentences, reader)
+        )
 
     flexible = config.model_type in ("vit", "deit", "beit", "clip", "siglip")
     class_token = not own or any("cls_token" in key or "class_embedding" in key for key in model.state_dict())
@@ -132,7 +147,8 @@ def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
         extra = {"interpolate_pos_encoding": True} if stretched else {}
         return nn.Sequential(prepare(resolution), outputs.Vision(model, extra, class_token))
 
-    return HubModel(digest.hexdigest(), at, labels, revision)
+    embed = partial(text_side.of_two_towers, model, transformers.AutoTokenizer, folder)
+    return HubModel(digest.hexdigest(), at, labels, revision, embed)
 
 
 def _from_timm(name: str, classifier: bool, own: bool) -> HubModel:

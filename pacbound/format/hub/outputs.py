@@ -1,7 +1,7 @@
 """From a transformers model to its logits, or to one vector of features for each example."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +80,10 @@ class Text(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         rows = (x * 255).round().byte().cpu().numpy()
         texts = [row.tobytes().rstrip(b"\0").decode(errors="ignore") or "." for row in rows]
-        tokens = self.tokenizer(texts, padding=True, truncation=True, max_length=self.most, return_tensors="pt")
-        ids, mask = tokens.input_ids.to(x.device), tokens.attention_mask.to(x.device)
+        return self.read(texts, x.device)
+
+    def read(self, texts: Sequence[str], device: Any) -> Tensor:
+        tokens = self.tokenizer(list(texts), padding=True, truncation=True, max_length=self.most, return_tensors="pt")
+        ids, mask = tokens.input_ids.to(device), tokens.attention_mask.to(device)
         output = self.model(input_ids=ids, attention_mask=mask)
         return output.logits if "logits" in output else self.pooling(output.last_hidden_state, mask[:, :, None])

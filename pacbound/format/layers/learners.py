@@ -55,7 +55,13 @@ class Kernel(Affine):
         return super().forward((-self.gamma * squares).exp()).float()
 
 
-LEARNERS: dict[str, type[nn.Module]] = {"boosting": Trees, "forest": Votes, "linear": Affine, "kernel": Kernel}
+LEARNERS: dict[str, type[nn.Module]] = {
+    "boosting": Trees,
+    "forest": Votes,
+    "linear": Affine,
+    "kernel": Kernel,
+    "names": Affine,
+}
 
 
 class Ensemble(nn.Module):

@@ -50,6 +50,7 @@ MESSAGES = Registry[Message](
     Kind("coordinates", "in_subspace:InSubspace"),
     Kind("unchanged", "unchanged:Unchanged"),
     Kind("threshold", "threshold:Threshold"),
+    Kind("constant", "constant:Constant"),
 )
 
 

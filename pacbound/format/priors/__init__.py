@@ -15,6 +15,7 @@ PRIORS = Registry[Prior](
     Kind("fitted", "fitted:Fitted"),
     Kind("finished", "finished:Finished"),
     Kind("predictions", "finished:AnswerColumns"),
+    Kind("named", "named:Named"),
 )
 
 

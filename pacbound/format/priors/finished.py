@@ -16,6 +16,7 @@ from pacbound.format.finished.asking import Asking, ReadingColumns
 from pacbound.format.finished.source import open_answers
 from pacbound.format.models.network import Classifier
 from pacbound.format.priors.base import Given, Prior
+from pacbound.format.support.errors import InputError
 from pacbound.format.versions import Format
 
 
@@ -57,11 +58,11 @@ class Finished(Prior):
         """What the caller has named, opened once for both reading the data and making the prior."""
         assert claim.prior
         declared = Selection.stored(claim.dataset.options, "dataset.options").classes
-        return Deployed(cls._asking(claim.prior.options, model), declared)
+        return Deployed(cls._asking(claim, model), declared)
 
     @classmethod
-    def _asking(cls, options: dict[str, Any], model: Any) -> Any:
-        return Asking(model)
+    def _asking(cls, claim: Certificate, model: Any) -> Any:
+        return Asking(model, next((each.column for each in claim.claims if each.column), None))
 
     @classmethod
     def request(cls, model: Deployed, rules: Format) -> Request:
@@ -92,9 +93,15 @@ class AnswerColumns(Finished):
     kind = "predictions"
 
     @classmethod
-    def _asking(cls, options: dict[str, Any], model: Any) -> Any:
-        names = (options.get(name) for name in ("prediction", "score", "positive"))
-        return ReadingColumns(*(None if name is None else str(name) for name in names))
+    def _asking(cls, claim: Certificate, model: Any) -> Any:
+        assert claim.prior
+        names = (claim.prior.options.get(name) for name in ("prediction", "score", "positive"))
+        columns = ReadingColumns(*(None if name is None else str(name) for name in names))
+        if claim.model != columns.name:
+            raise InputError("The certificate is damaged: it rests on a column of answers, but names a model.")
+        if model is not claim.model:
+            raise InputError("This certificate rests on a column of answers, and runs no model. Leave out --model.")
+        return columns
 
     def assumptions(self) -> Assumptions:
         return {"predictions": self.model.asking.prediction or self.model.asking.score} | super().assumptions()

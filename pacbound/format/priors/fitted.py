@@ -51,7 +51,7 @@ class Fitted(Prior):
         return own | {"pretrained_on": self.backbone.source, "options": {"backbone": self.backbone.loaded.sha256}}
 
     def assumptions(self) -> Assumptions:
-        return (self.backbone.assumptions() if self.backbone else {}) | {"split-weights": None}
+        return (Hub.assumptions(self.backbone) if self.backbone else {}) | {"split-weights": None}
 
 
 class Standardized(nn.Module):

@@ -33,7 +33,7 @@ def declared_kind(claim: Certificate, given: Given) -> tuple[type[Prior], Given]
         check_name(given.model)
     if kind != "finished" and is_hub(model) != (kind == "hub" or "backbone" in info.options):
         raise InputError(f"This certificate has a prior of the kind {kind!r:.60}, which {display_name(model)} is not.")
-    if given.prior_weights and (info.weights_sha256 is None or kind == "hub"):
+    if given.prior_weights and (info.weights_sha256 is None or kind in ("hub", "named")):
         raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
     if PRIORS[kind].setting == "data-dependent" and not claim.dataset.options.get("prior_fraction"):
         raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")

@@ -32,9 +32,9 @@ def learners_for(width: int, classes: int, embedded: bool) -> dict[str, Learner]
     return chosen | ({} if embedded or width * classes > 3000 or classes > 30 else {"boosting": boosting})
 
 
-def fit_ensemble(x: np.ndarray, y: np.ndarray, classes: int, class_weights: np.ndarray, embedded: bool) -> Weights:
+def fit_ensemble(learners: dict[str, Learner], x: np.ndarray, y: np.ndarray, class_weights: np.ndarray) -> Weights:
     """The examples come in random order."""
-    learners = dict(sorted(learners_for(x.shape[1], classes, embedded).items()))
+    learners, classes = dict(sorted(learners.items())), len(class_weights)
     logits, labels = _cross_validated(learners, x, y, classes)
     logits -= logits.mean(axis=1, keepdims=True)
     sharpness = np.array([_mix(each[:, :, None], labels, 0)[0][0] for each in np.moveaxis(logits, 2, 0)])

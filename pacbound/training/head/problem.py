@@ -86,11 +86,11 @@ class HeadProblem(Problem):
         # An iteration of L-BFGS is one pass over the data.
         iterations = EFFORTS[options.effort].iterations if options.epochs is None else options.epochs
         if not (saved := self.checkpoints.load(key := digest(self.key, options))):
-            z, decay = distributed.from_leader(lambda: self.fit(options.price_of_bits, iterations))
+            z, decay, curve = distributed.from_leader(lambda: self.fit(options.price_of_bits, iterations))
             if not z.isfinite().all():
                 raise DivergedError("Training diverged: its values are not finite. Look for huge values in the data.")
-            self.checkpoints.save(key, saved := {"z": z, "decay": decay})
-        return Trained(saved["z"], saved["decay"], options, key)
+            self.checkpoints.save(key, saved := {"z": z, "decay": decay, "curve": curve})
+        return Trained(saved["z"], saved["decay"], options, key, {"epochs": iterations, "curve": saved["curve"]})
 
     def lattice_step(self, trained: Trained) -> float:
         return 5.6 / stiffness(factor for _, factor in self.metric(trained.z, trained.decay)) ** 0.5
@@ -113,8 +113,8 @@ class HeadProblem(Problem):
         """A head's own epochs are iterations of L-BFGS, which say nothing of how long minibatches need."""
         return super().minibatch_epochs(replace(options, effort="quick", epochs=None))
 
-    def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float]:
-        """Coordinates, and the weight decay that the bound asks for at those coordinates."""
+    def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float, list[float]]:
+        """Coordinates, the weight decay that the bound asks for there, and the error after each round."""
         sample = self.x[:: max(1, len(self.x) // 5000)]
         moments = sample.T @ sample / len(sample)
         decay = 0.3 * max(float(moments.trace()), 1e-12) / self.n
@@ -122,17 +122,19 @@ class HeadProblem(Problem):
         # Examples along the last axis: the products and the softmax vectorise over them, not over a few classes.
         chunks = self._chunks(self.batches.targets)
         data = [(x.T.contiguous(), targets.movedim(0, -1)[None]) for x, targets in chunks]
+        curve = []
         # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
         for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
             root = decay**0.5 * beam.factorise(0.1 / len(self.projector.left) ** 0.5 * moments, decay)
             z, loss = self._minimise(
                 partial(_loss, data, power), z, root, decay, math.ceil(iterations * (share or 0.5))
             )
+            curve.append(self.errors([z[: self.dim]])[0])
             if share:
-                price = self.price(self.errors([z[: self.dim]])[0], loss)
+                price = self.price(curve[-1], loss)
                 wanted = rate_weight * _RATE * price * self.dim / max(float(z.square().sum()), 1e-12)
                 decay = min(max(wanted, decay / 4), decay * 4)
-        return z[: self.dim].cpu(), decay
+        return z[: self.dim].cpu(), decay, [round(error, 5) for error in curve]
 
     def _minimise(
         self, loss_of: Callable[[Tensor], tuple[Tensor, Tensor]], z: Tensor, root: Tensor, decay: float, steps: int

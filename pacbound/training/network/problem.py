@@ -45,8 +45,9 @@ class NetworkProblem(Problem):
         # find that saying nothing is cheapest.
         goal = network_goal(self, z, optimizer, options, ramp)
         goal = replace(goal, before_step=lambda done: ramp.fill_(min(1, 0.02 + 2 * done)))
-        descend(goal, self.batches, schedule, self.checkpoints, key, f"Training {self.dim:,} coordinates")
-        return Trained(z.detach().cpu(), decay_at(z.detach(), goal), options, key, optimizer.state_dict())
+        curve = descend(goal, self.batches, schedule, self.checkpoints, key, f"Training {self.dim:,} coordinates")
+        report = {"epochs": schedule.epochs, "lr": float(f"{schedule.lr:.3g}"), "curve": [round(e, 5) for e in curve]}
+        return Trained(z.detach().cpu(), decay_at(z.detach(), goal), options, key, report, optimizer.state_dict())
 
     def lattice_step(self, trained: Trained) -> float:
         """A network is trained again as it is rounded, so it minds less than a head. The constants are measured."""

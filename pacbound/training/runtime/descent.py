@@ -48,8 +48,10 @@ class Goal:
     optimizer: Optimizer | None = None
 
 
-def descend(goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Checkpoints, key: str, stage: str) -> None:
-    """No step waits for the device: the running figures stay there, and are read once an epoch."""
+def descend(
+    goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Checkpoints, key: str, stage: str
+) -> list[float]:
+    """Gives each epoch's error. No step waits for the device: the running figures are read once an epoch."""
     with turns.alone(key), own_stream(batches.device):
         training, first, saved_at = _Training(goal, batches, schedule), 0, time.monotonic()
         if saved := checkpoints.load(key):
@@ -64,6 +66,7 @@ def descend(goal: Goal, batches: Batches, schedule: Schedule, checkpoints: Check
             if epoch + 1 == schedule.epochs or time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 checkpoints.save(key, state)
                 saved_at = time.monotonic()
+    return training.curve
 
 
 class _Training:
@@ -71,6 +74,7 @@ class _Training:
         self.goal, self.batches, self.schedule = goal, batches, schedule
         self.tensors = [tensor.detach() for tensor in (*goal.parameters, *goal.state)]
         self.optimizer = goal.optimizer or Adam([(goal.parameters, schedule.lr)], schedule.weight_decay)
+        self.curve: list[float] = []
         self.size = min(schedule.batch_size, len(batches))
         # The errors and the losses so far in this epoch, for each place in a batch.
         self.totals = torch.zeros(2, self.size, device=batches.device)
@@ -112,13 +116,15 @@ class _Training:
         self.totals.zero_()
         if not sound:
             raise DivergedError(f"Training diverged in epoch {epoch + 1}: its values are not finite. Lower --lr.")
+        self.curve.append(error)
         if goal.after_epoch:
             goal.after_epoch(error, loss)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self.optimizer.state_dict(), "tensors": self.tensors}
+        return {"optimizer": self.optimizer.state_dict(), "tensors": self.tensors, "curve": self.curve}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state["optimizer"])
+        self.curve = state["curve"]
         for tensor, value in zip(self.tensors, state["tensors"], strict=True):
             tensor.copy_(value)

@@ -180,7 +180,7 @@ def from_arrays(arrays: Arrays, request: Request) -> Images:
         return Image.fromarray(x[row, 0] if x.shape[1] == 1 else x[row].transpose(1, 2, 0))
 
     source = Images(arrays.name, list(map(arrays.row_name, range(len(x)))), image, request)
-    for name in ("kind", "labels", "groups", "classes", "assumptions"):
+    for name in ("kind", "labels", "groups", "group_names", "classes", "assumptions"):
         setattr(source, name, getattr(arrays, name))
     source.test = from_arrays(arrays.test, request) if isinstance(arrays.test, Arrays) else None
     return source

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pacbound.format.data.images.decoding import Images
-from pacbound.format.data.related import codes
+from pacbound.format.data.related import grouped
 from pacbound.format.data.source import Request
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.progress import log
@@ -99,7 +99,7 @@ def _classified(folder: Path, request: Request) -> Images:
     source.assumptions = {"folder-classes": None}
     if request.group:
         inside = (file.relative_to(each) for each, files in zip(classes, members, strict=True) for file in files)
-        source.groups = codes(np.array([_group(path, request.group) for path in inside]))
+        grouped(source, [_group(path, request.group) for path in inside])
     return source
 
 

@@ -69,6 +69,8 @@ class Cells:
     def __init__(self, name: str, scan: str, layout: Layout | None = None, frame: Any = None) -> None:
         """`scan` is the SQL that reads the table. A text file has a layout."""
         self.name, self._is_text, self._harmless = name, layout is not None, "false"
+        # Where commas separate the cells, one inside a number is not its decimal mark.
+        self._marks = ".," if layout and layout.delimiter != "," else "."
         self._way_out = "Check that it is whole, and has columns of numbers or text."
         if layout:
             self._way_out = "It must have the same number of cells in every row."
@@ -193,7 +195,8 @@ class Cells:
             return frame
         text = frame.to_csv(index=False)
         readings = (
-            pd.read_csv(io.StringIO(text), decimal=mark, skip_blank_lines=False, low_memory=False) for mark in ".,"
+            pd.read_csv(io.StringIO(text), decimal=mark, skip_blank_lines=False, low_memory=False)
+            for mark in self._marks
         )
         return max(readings, key=lambda reading: reading.select_dtypes("number").shape[1]).set_axis(names, axis=1)
 

@@ -96,7 +96,7 @@ class TableSource(Source):
                 raise InputError(
                     f"There is no '{self._group}' at {self.place(int(np.argmax(groups == '')))}. Fill it in."
                 )
-            self.groups = codes(groups)
+            self.groups, self.group_names = codes(groups), groups
         self.assumptions = {"table-layout": None}
 
     def __len__(self) -> int:
