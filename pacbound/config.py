@@ -20,10 +20,12 @@ def with_config(config: StrPath | None, options: dict[str, Any]) -> dict[str, An
     """The options of a preset or a TOML file, overridden by those in `options` that are not None."""
     stored, options = {} if config is None else _read(config), given(options)
     # These describe one quantizer, so choosing another on the command line drops the file's.
-    if "levels" in options and stored.get("quantizer") == "lattice":
+    if "levels" in options and stored.get("quantizer") in ("lattice", "tree"):
         stored = {name: value for name, value in stored.items() if name not in ("quantizer", "step")}
     if "quantizer" in options or "step" in options:
-        stored.pop("levels" if options.get("quantizer", "lattice") == "lattice" else "step", None)
+        chosen = options.get("quantizer", "lattice")
+        for name in ("levels",) * (chosen in ("lattice", "tree")) + ("step",) * (chosen != "lattice"):
+            stored.pop(name, None)
         stored.pop("quantizer", None)
     model = options.get("model", stored.get("model"))
     if not (isinstance(model, str | list | None) and model == stored.get("model")):

@@ -48,6 +48,7 @@ def check_settings(settings: Settings) -> None:
             settings.bottleneck and not settings.prior_fraction,
             "--bottleneck is fitted on a prior split. Give --prior-fraction.",
         ),
+        (settings.levels and settings.quantizer == "tree", "--quantizer tree has no codebook. Leave out --levels."),
         (
             settings.step and settings.quantizer != "lattice" and (settings.levels or settings.quantizer),
             "--step belongs to --quantizer lattice, and --levels to kmeans and uniform. Give one of them.",

@@ -158,7 +158,8 @@ class _Message(Options):
     quantizer: Annotated[Any, _kind_or_own(list(QUANTIZERS.kinds))] = Field(
         None,
         description=f"How coordinates become symbols: {', '.join(QUANTIZERS.kinds)}, or file.py:name. A lattice is a "
-        "grid with curvature-aware rounding, and kmeans and uniform are the starts of a learned codebook.",
+        "grid with curvature-aware rounding, a tree is a tighter code for linear heads, and kmeans and uniform are the "
+        "starts of a learned codebook.",
     )
     levels: int | None = Field(None, ge=1, le=MAX_LEVELS, description="The size L of a learned codebook.")
     step: float | None = Field(None, ge=1e-3, le=1e3, description="The lattice's step, in deviations of a coordinate.")

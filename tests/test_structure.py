@@ -42,10 +42,11 @@ def test_verifying_a_built_in_model_on_arrays_loads_little(bars, tmp_path, new_p
     x, y = bars(120)
     floats = x.reshape(len(x), -1)[:, :9].astype("float32")
     cases = {name: (name, floats if name == "additive" else x) for name in BUILT_IN}
-    cases |= {"floats": ("mlp", floats), "npz": ("scattering", x)}
+    cases |= {"floats": ("mlp", floats), "npz": ("scattering", x), "tree": ("scattering", x)}
     for name, (model, inputs) in cases.items():
         np.savez(tmp_path / f"{name}.npz", x=inputs, y=y)
         options = {"dim": 8, "levels": 3, "effort": "quick", "epochs": 0, "quant_epochs": 0, "independent": True}
+        options |= {"levels": None, "quantizer": "tree"} if name == "tree" else {}
         pacbound.compute(model, (inputs, y), out=tmp_path / f"{name}.json", **options)
     lines = dict(zip(cases, map(int, new_python(COUNT, tmp_path, *cases).split()), strict=True))
     assert 1000 < min(lines.values()) <= max(lines.values()) <= MOST_LINES, lines

@@ -1,15 +1,14 @@
 """The figures of a certificate and of a sweep. None is drawn where it would have nothing to show."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import rel_entr
 
 from pacbound.format import bounds
 from pacbound.format.certificate import Certificate
-from pacbound.format.messages.codebooks import Grid
-from pacbound.format.messages.in_subspace import InSubspace
+from pacbound.format.messages.codebooks import Grid, Quantized
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
 from pacbound.reporting.percentages import percent_up
@@ -193,9 +192,8 @@ def where_the_bits_went(certificate: Certificate) -> Drawing:
 
 
 def codebook(certificate: Certificate) -> Drawing | None:
-    if not certificate.dim:
+    if not isinstance(quantized := getattr(certificate.message.decoded(), "quantized", None), Quantized):
         return None
-    quantized = cast(InSubspace, certificate.message.decoded()).quantized
     values = quantized.codebook.values.astype(float)
     counts = np.bincount(quantized.symbols, minlength=len(values))
 

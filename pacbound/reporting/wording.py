@@ -9,6 +9,7 @@ from pacbound.analysis.discrete import lemma_one
 from pacbound.format.certificate import Certificate
 from pacbound.format.messages.constant import Constant
 from pacbound.format.messages.threshold import Threshold
+from pacbound.format.messages.tree import InTree
 from pacbound.format.models import MODELS, TUNES
 from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.statements import described, unmet
@@ -128,7 +129,8 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     rows += [(what, f"{limit}; seen: {seen}") for what, limit, seen in map(described, c.claims)]
     if c.dim:
         rows.append(("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{k} {bits:,}" for k, bits in parts.items())))
-        rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {c.levels} levels"))
+        code = "a path in a tree" if isinstance(c.message.decoded(), InTree) else f"{c.levels} levels"
+        rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {code}"))
     if (lemma := lemma_one(c)) is not None:
         rows.append(("Lemma 1", f"{percent_up(lemma)} (for comparison only)"))
     return rows

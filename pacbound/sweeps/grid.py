@@ -100,7 +100,11 @@ def _fitted(asked: Settings, only_lattice: bool) -> list[Settings]:
         return [point]
     implied = ["kmeans"] * bool(point.levels) + ["lattice"] * bool(point.step or not point.levels)
     return [
-        point.but(quantizer=quantizer, **{"levels" if quantizer == "lattice" else "step": None})
+        point.but(
+            quantizer=quantizer,
+            levels=None if quantizer in ("lattice", "tree") else point.levels,
+            step=point.step if quantizer == "lattice" else None,
+        )
         for quantizer in ([point.quantizer] if point.quantizer else implied)
     ]
 

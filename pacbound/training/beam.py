@@ -12,7 +12,7 @@ from pacbound.format.messages.codebooks import STEPS_PER_OCTAVE, Grid, Quantized
 from pacbound.training.runtime.replay import Replayed
 
 # Coordinates are rounded this many at a time, between matrix products that pass their errors on to the rest.
-_BLOCK = 48
+BLOCK = 48
 # A sparse code is cheaper than the Gaussian prior in the metric expects; this much of that prior is given back.
 _RATE_REFUND = 0.3
 # Searches that run as one batch hold at most about this many paths between them.
@@ -76,8 +76,8 @@ def _search(targets: Tensor, factors: Tensor, width: int, count: int, refund: fl
     # The beam starts as one path, among placeholders that any real path beats.
     costs, paths = targets.new_full((searches, width), math.inf), targets.new_empty(searches, width, 0)
     costs[:, 0].zero_()
-    for end in range(dim, 0, -_BLOCK):
-        block = slice(max(0, end - _BLOCK), end)
+    for end in range(dim, 0, -BLOCK):
+        block = slice(max(0, end - BLOCK), end)
         rows = factors[:, block, block.start :].mT
         residuals = torch.baddbmm(targets[:, None, block.start :] @ rows, paths, rows[:, end - block.start :], alpha=-1)
         costs, chosen, origins = _extend(costs, residuals, factors[:, block, block].mT.contiguous(), refund)

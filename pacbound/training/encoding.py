@@ -12,25 +12,30 @@ from pacbound.format.messages.codebooks import Codebook, Grid, Quantized
 from pacbound.format.messages.in_subspace import DIM_ORDER, Header
 from pacbound.format.messages.symbols import CATEGORICAL, Counts, range_decoder
 from pacbound.format.messages.threshold import THRESHOLD_BITS
+from pacbound.format.messages.tree import Path
 from pacbound.format.models import MODELS
 from pacbound.format.projectors import PROJECTORS
 
 _CHUNK = 1 << 14
 
 
-def encode(opening: Opening, header: Header, quantized: Quantized) -> str:
-    if len(quantized.symbols) != header.dim:
-        raise ValueError(f"The header promises {header.dim} symbols, not {len(quantized.symbols)}.")
+def encode(opening: Opening, header: Header, quantized: Quantized | Path) -> str:
+    if (count := len(quantized.coordinates)) != header.dim:
+        raise ValueError(f"The header promises {header.dim} symbols, not {count}.")
+    if isinstance(quantized, Path):
+        return _opening(opening) + _kind("tree") + _header(header) + quantized.bits
+    symbols = encode_symbols(quantized.symbols, quantized.levels, isinstance(quantized.codebook, Grid))
+    return _opening(opening) + "1" + _header(header) + _codebook(quantized.codebook) + symbols
+
+
+def _header(header: Header) -> str:
     names = MODELS.kinds[header.model].options + PROJECTORS.kinds[header.projector].options
     parts = [
-        _opening(opening) + "1",
         natural(list(MODELS.kinds).index(header.model), 1),
         natural(list(PROJECTORS.kinds).index(header.projector)),
         *(natural(header.options[name]) for name in names),
         natural(header.dim - 1, DIM_ORDER),
         natural(header.seed),
-        _codebook(quantized.codebook),
-        encode_symbols(quantized.symbols, quantized.levels, isinstance(quantized.codebook, Grid)),
     ]
     return "".join(parts)
 

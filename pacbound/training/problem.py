@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pacbound.format.messages.codebooks import Quantized
+from pacbound.format.messages.tree import Path
 from pacbound.format.seeds import Stream
 from pacbound.training import objective
 from pacbound.training.effort import epochs_for
@@ -42,7 +43,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class Rounded:
-    quantized: Quantized
+    quantized: Quantized | Path
     # The bound as training estimates it, for comparing candidates.
     score: float
 
@@ -109,10 +110,10 @@ class Problem(ABC):
     def price(self, error: float, loss: float) -> float:
         return objective.price_of_a_nat(error, loss, self.dim, self.n, self.delta)
 
-    def encode(self, quantized: Quantized) -> str:
+    def encode(self, quantized: Quantized | Path) -> str:
         return encode(self.opening, self.header, quantized)
 
-    def best(self, candidates: list[Quantized]) -> Rounded:
+    def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
         errors = self.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
         lengths = (len(self.encode(candidate)) for candidate in candidates)
         scores = [objective.estimated_bound(*pair, self.n, self.delta) for pair in zip(errors, lengths, strict=True)]

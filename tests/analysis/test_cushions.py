@@ -11,7 +11,7 @@ from torch.nn import functional
 from pacbound.analysis import cushions, theorem
 from pacbound.analysis.chain import Chain
 from pacbound.format.data.task import Examples
-from pacbound.format.layers.basic import Standardize
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.support.errors import InputError
 
 CPU = torch.device("cpu")

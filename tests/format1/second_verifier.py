@@ -216,19 +216,34 @@ def read_message(certificate, facts):
     reader = Reader(certificate["message"])
     reader.golomb(0)
     require([reader.golomb(1) for _ in facts] == facts, "the message's facts are not those of the data")
-    require(reader.take(1), "the message holds no coordinates")
+    is_tree = not reader.take(1)
+    require(not is_tree or reader.golomb(0) == 0, "the message holds no coordinates")
     names = {"model": MODELS.get(reader.golomb(1)), "projector": PROJECTORS.get(reader.golomb(0)), "model_options": {}}
-    dim, seed, header, is_grid = reader.golomb(7) + 1, reader.golomb(0), reader.at, reader.take(1)
+    dim, seed, header, length = reader.golomb(7) + 1, reader.golomb(0), reader.at, len(reader.bits)
     require_fields(certificate, names | {"dim": dim, "seed": seed})
     require(dim <= 1_000_000, "the message has too many coordinates")
-    values, length = read_codebook(reader, is_grid), len(reader.bits)
-    symbols = read_symbols(reader.bits[reader.at :], dim, len(values), is_grid)
-    entropy = -sum(count * math.log2(count / dim) for count in np.bincount(symbols) if count)
-    estimate = math.ceil(entropy) + len(values) * (16 + math.ceil(math.log2(dim))) + 2
+    if is_tree:
+        z, levels, estimate = read_path(reader.bits[header:], dim), 4096, length - header
+    else:
+        values = read_codebook(reader, is_grid := reader.take(1))
+        symbols = read_symbols(reader.bits[reader.at :], dim, levels := len(values), is_grid)
+        entropy = -sum(count * math.log2(count / dim) for count in np.bincount(symbols) if count)
+        z, estimate = values[symbols], math.ceil(entropy) + levels * (16 + math.ceil(math.log2(dim))) + 2
     parts = {"header": header, "codebook": reader.at - header, "symbols": length - reader.at}
     require_fields(certificate, {"message": {"charges": len(facts), "breakdown": parts, "estimated_bits": estimate}})
-    require_fields(certificate, {"levels": len(values), "kl_nats": (length + 2 * math.log2(length)) * math.log(2)})
-    return values[symbols]
+    require_fields(certificate, {"levels": levels, "kl_nats": (length + 2 * math.log2(length)) * math.log(2)})
+    return z
+
+
+def read_path(bits, dim):
+    require(len(bits) <= 6 * dim, "the path is too long")
+    z, state, before = np.zeros(dim, np.float32), 1, lambda i: len(bits) * i * (6 * dim - i) // (5 * dim**2)
+    for i in reversed(range(dim)):
+        turn = int("0" + bits[len(bits) - before(i + 1) : len(bits) - before(i)], 2)
+        part = 2 ** (12 - before(i + 1) + before(i))
+        z[i] = NormalDist().inv_cdf((turn * part + state // 256 % part + 0.5) / 4096)
+        state = ((state ^ state // 2**15) * 1664525 + turn * 40503 + 1013904223) % 2**32
+    return z
 
 
 def read_codebook(reader, is_grid):

@@ -29,7 +29,7 @@ CHANGES = [
     ("projectors/subspace.py", "else 16)", "else 17)", "mlp-dense"),
     ("models/initial.py", "torch.tensor(0.25)", "torch.tensor(0.26)", "user-convolutional"),
     ("models/initial.py", "deviation = 1.0", "deviation = 1.1", "user-tokens"),
-    ("layers/basic.py", "eps=1e-2", "eps=1.1e-2", "lenet5-32"),
+    ("layers/standardize.py", "eps=1e-2", "eps=1.1e-2", "lenet5-32"),
     ("models/additive.py", "(-1.0, 0.0, 1.0, 2.0)", "(-1.0, 0.1, 1.0, 2.0)", "parquet"),
     ("models/lenet5.py", "shape, 16, 64)", "shape, 16, 63)", "lenet5-wide"),
     ("models/cnn.py", "bank = 1.4", "bank = 1.41", "cnn-28"),

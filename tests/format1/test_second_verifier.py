@@ -74,6 +74,10 @@ def test_fresh_certificates_pass(tmp_path, model, projector):
     assert_both_pass_fresh(tmp_path, model, given.pixels(), projector=projector)
 
 
+def test_a_path_in_the_tree_passes(tmp_path):
+    assert assert_both_pass_fresh(tmp_path, "linear", given.pixels(), quantizer="tree")["levels"] == 4096
+
+
 def test_a_learned_codebook_passes(tmp_path):
     certificate = assert_both_pass_fresh(tmp_path, "mlp", given.numbered(), projector="kron-sum", levels=3, seed=7)
     assert certificate["message"]["breakdown"]["codebook"] == 1 + 3 + 3 * 16
@@ -119,7 +123,7 @@ def test_fewer_errors_with_consistent_figures_are_rejected():
 
 @pytest.mark.parametrize(
     ("bit", "problem"),
-    [(2, "facts"), (7, "no coordinates"), (18, "dim is"), (24, "the classifier makes"), (72, "estimated_bits")],
+    [(2, "facts"), (7, "dim is"), (18, "dim is"), (24, "the classifier makes"), (72, "estimated_bits")],
     ids=["fact", "kind", "dim", "codebook", "symbols"],
 )
 def test_a_flipped_bit_with_a_fresh_checksum_is_rejected(bit, problem):

@@ -28,17 +28,6 @@ class Head(nn.Module):
         return self.features(x) @ self.weight.T
 
 
-class Standardize(nn.Module):
-    """Centres and scales each example by itself alone, so that no statistic of a dataset is needed."""
-
-    def __init__(self, gain: float = 1.0) -> None:
-        super().__init__()
-        self.gain = gain
-
-    def forward(self, x: Tensor) -> Tensor:
-        return channels_last(functional.layer_norm(x, x.shape[1:], eps=1e-2) * self.gain)
-
-
 def channels_last(x: Tensor) -> Tensor:
     """Convolutions and pooling keep the layout of their input, and are about twice as fast in this one."""
     return x.clone(memory_format=torch.channels_last) if x.ndim == 4 else x

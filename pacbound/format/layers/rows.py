@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.layers.basic import Head, Standardize
+from pacbound.format.layers.basic import Head
 from pacbound.format.layers.codes import NearestCodes
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.seeds import Stream
 
 # Each row brings hard choices, and each of those a small chance of a near-tie, which counts as an error.

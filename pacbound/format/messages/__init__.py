@@ -49,6 +49,7 @@ MESSAGES = Registry[Message](
     __name__,
     Kind("coordinates", "in_subspace:InSubspace"),
     Kind("unchanged", "unchanged:Unchanged"),
+    Kind("tree", "tree:InTree"),
     Kind("threshold", "threshold:Threshold"),
     Kind("constant", "constant:Constant"),
 )

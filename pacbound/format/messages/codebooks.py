@@ -7,6 +7,7 @@ import numpy as np
 
 from pacbound.format.limits import MAX_LEVELS
 from pacbound.format.messages.bits import MessageError, Reader
+from pacbound.format.messages.symbols import decode_symbols
 
 STEPS_PER_OCTAVE = 8
 
@@ -54,7 +55,12 @@ class Quantized:
         return math.ceil(counts @ np.log2(dim / counts)) + self.levels * (16 + (dim - 1).bit_length()) + 2
 
 
-def read_codebook(reader: Reader) -> Codebook | Grid:
+def read_quantized(reader: Reader, dim: int) -> Quantized:
+    codebook = _read_codebook(reader)
+    return Quantized(codebook, decode_symbols(reader.rest(), dim, len(codebook.values), isinstance(codebook, Grid)))
+
+
+def _read_codebook(reader: Reader) -> Codebook | Grid:
     if reader.fixed(1):
         reach = reader.natural(2, MAX_LEVELS // 2, "grid reach")
         zigzag = reader.natural(0, 128 * STEPS_PER_OCTAVE, "grid exponent")

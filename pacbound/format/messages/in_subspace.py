@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Any
 from pacbound.format.limits import MAX_DIM
 from pacbound.format.messages import Message, Opening
 from pacbound.format.messages.bits import Reader
-from pacbound.format.messages.codebooks import Grid, Quantized, read_codebook
-from pacbound.format.messages.symbols import decode_symbols
 from pacbound.format.models import MODELS
 from pacbound.format.projectors import PROJECTORS
 
@@ -35,10 +33,13 @@ class InSubspace(Message):
         options = {name: reader.natural() for name in MODELS.kinds[model].options + PROJECTORS.kinds[projector].options}
         dim = reader.natural(DIM_ORDER, MAX_DIM - 1, "dimension") + 1
         self.header = Header(model, projector, dim, reader.natural(), options)
-        start, codebook, payload = reader.position, read_codebook(reader), reader.rest()
-        self.breakdown = {"header": start, "codebook": reader.position - start, "symbols": len(payload)}
-        mirrored = isinstance(codebook, Grid)
-        self.quantized = Quantized(codebook, decode_symbols(payload, dim, len(codebook.values), mirrored))
+        start, self.quantized = reader.position, self._read(reader)
+        self.breakdown = {"header": start, "codebook": reader.position - start, "symbols": len(reader.rest())}
+
+    def _read(self, reader: Reader) -> Any:
+        from pacbound.format.messages.codebooks import read_quantized
+
+        return read_quantized(reader, self.header.dim)
 
     def classifier(self, prior: "Prior") -> "Classifier":
         # Checking a certificate's arithmetic should not wait for torch.

@@ -8,8 +8,8 @@ from torch import nn
 from torch.nn import functional
 
 from pacbound.format.layers import images
-from pacbound.format.layers.basic import Standardize
 from pacbound.format.layers.mirrored import Mirrored
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.models.initial import Layered, fitted_sides
 from pacbound.format.models.network import Network
 

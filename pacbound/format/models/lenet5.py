@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from pacbound.format.layers.basic import Standardize
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.models.initial import Layered, fitted_sides
 
 

@@ -4,7 +4,7 @@ import math
 
 from torch import nn
 
-from pacbound.format.layers.basic import Standardize
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.models.initial import Layered
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pacbound.format.layers.basic import Standardize
+from pacbound.format.layers.standardize import Standardize
 from pacbound.format.models.initial import Layered, fitted_sides
 
 

@@ -34,7 +34,7 @@ _HEAD_VALUES = 1 << 27
 # Nor does a small head gain from more examples than this.
 _HEAD_EXAMPLES = 100_000
 # A quarter of the beam's ends are compared roughly, up to this many coordinates in all, and the best few exactly.
-_SHORTLIST_VALUES, _FINALISTS = 1 << 21, 4
+_SHORTLIST_VALUES, FINALISTS = 1 << 21, 4
 
 
 class HeadProblem(Problem):
@@ -98,11 +98,11 @@ class HeadProblem(Problem):
     def round_to_lattice(self, trained: Trained, step: float, epochs: int | None, key: str) -> list[Quantized]:
         metric, size = self.metric(trained.z, trained.decay), beam.step_size(trained.z, step)[1]
         width = EFFORTS[trained.options.effort].width
-        count = max(_FINALISTS, min(width // 4, _SHORTLIST_VALUES // self.dim))
+        count = max(FINALISTS, min(width // 4, _SHORTLIST_VALUES // self.dim))
         points = beam.nearby_points(trained.z.to(self.device) / size, metric, width, count)
         errors, lengths = self.rough_errors(points), beam.rough_bits(points)
         worth = objective.errors_per_nat(float(errors[0]), self.dim, self.n, self.delta) * math.log(2)
-        finalists = points[(errors + worth * lengths).topk(_FINALISTS, largest=False).indices].numpy(force=True)
+        finalists = points[(errors + worth * lengths).topk(FINALISTS, largest=False).indices].numpy(force=True)
         # Scaling a head's weights changes no prediction, so the step that is sent is 1, which is the cheapest.
         return [beam.on_grid(point, exponent=0) for point in finalists]
 
@@ -119,15 +119,12 @@ class HeadProblem(Problem):
         moments = sample.T @ sample / len(sample)
         decay = 0.3 * max(float(moments.trace()), 1e-12) / self.n
         z = self.x.new_zeros(len(moments) * self.projector.left.shape[1])
-        # Examples along the last axis: the products and the softmax vectorise over them, not over a few classes.
-        chunks = self._chunks(self.batches.targets)
-        data = [(x.T.contiguous(), targets.movedim(0, -1)[None]) for x, targets in chunks]
         curve = []
         # The first round is convex. Each moves the decay toward the fixed point of the bound's own trade-off.
         for power, share in ((0.05, 0.25), (self.power, 0.25), (self.power, 0.25), (self.power, 0.0)):
             root = decay**0.5 * beam.factorise(0.1 / len(self.projector.left) ** 0.5 * moments, decay)
             z, loss = self._minimise(
-                partial(_loss, data, power), z, root, decay, math.ceil(iterations * (share or 0.5))
+                partial(_loss, self._columns, power), z, root, decay, math.ceil(iterations * (share or 0.5))
             )
             curve.append(self.errors([z[: self.dim]])[0])
             if share:
@@ -135,6 +132,27 @@ class HeadProblem(Problem):
                 wanted = rate_weight * _RATE * price * self.dim / max(float(z.square().sum()), 1e-12)
                 decay = min(max(wanted, decay / 4), decay * 4)
         return z[: self.dim].cpu(), decay, [round(error, 5) for error in curve]
+
+    @cached_property
+    def _columns(self) -> list[tuple[Tensor, Tensor]]:
+        """Examples along the last axis: the products and the softmax vectorise over them, not over a few classes."""
+        return [(x.T.contiguous(), y.movedim(0, -1)[None]) for x, y in self._chunks(self.batches.targets)]
+
+    def refit(self, z: Tensor, decay: float, factor: Tensor, sharpness: float, steps: int) -> Tensor:
+        """Train the first coordinates again, as many as `factor` has rows, with the logits times `sharpness`."""
+        root, free = decay**0.5 * factor, len(factor)
+
+        def moved(u: Tensor) -> Tensor:
+            move = torch.linalg.solve_triangular(root, u[:, None], upper=True)[:, 0]
+            return torch.cat([z[:free] + move, z[free:]])
+
+        def evaluate(u: Tensor) -> tuple[Tensor, Tensor]:
+            loss, slope = _loss(self._columns, self.power, sharpness * self.projector.matrix(at := moved(u)))
+            gradient = (sharpness * slope.T @ self.projector.left).flatten()[:free].add(at[:free], alpha=decay)
+            pulled = torch.linalg.solve_triangular(root.T, gradient[:, None], upper=False)[:, 0]
+            return loss.add(at.square().sum(), alpha=decay / 2), pulled
+
+        return moved(lbfgs.minimise(evaluate, z.new_zeros(free), steps)[0])
 
     def _minimise(
         self, loss_of: Callable[[Tensor], tuple[Tensor, Tensor]], z: Tensor, root: Tensor, decay: float, steps: int

@@ -1,4 +1,4 @@
-"""The kinds of quantizer. Each only chooses symbols and a codebook, so none is part of the format."""
+"""The kinds of quantizer. Each only chooses among messages, so none is part of the format."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 QUANTIZERS: "Registry[Quantizer]" = Registry(
     __name__,
     Kind("lattice", "lattice:Lattice"),
+    Kind("tree", "tree:Tree"),
     Kind("kmeans", "kmeans:KMeans"),
     Kind("uniform", "uniform:Uniform"),
 )

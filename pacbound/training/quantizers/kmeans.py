@@ -1,10 +1,12 @@
 """A learned codebook that starts from the k-means centres of the coordinates."""
 
 from dataclasses import replace
+from typing import cast
 
 from torch import Tensor
 
 from pacbound.format.layers.bottleneck import kmeans
+from pacbound.format.messages.codebooks import Quantized
 from pacbound.training.quantizers.base import lattice_step, train_quantized
 from pacbound.training.quantizers.codebook import LearnedCodebook
 
@@ -17,7 +19,7 @@ class KMeans(LearnedCodebook):
         problem, trained, options = self.problem, self.trained, replace(self.options, quantizer="lattice", levels=None)
         if not self.starts_from_lattice():
             return [trained.z]
-        rounded = train_quantized(problem, trained, options).quantized
+        rounded = cast(Quantized, train_quantized(problem, trained, options).quantized)
         return [trained.z, problem.restored(rounded, trained, lattice_step(problem, trained, options))]
 
     def starts_from_lattice(self) -> bool:

@@ -13,6 +13,7 @@ from pacbound.training.quantizers import QUANTIZERS
 from pacbound.training.quantizers.base import quantizer_kind
 from pacbound.training.quantizers.codebook import DEFAULT_LEVELS
 from pacbound.training.quantizers.own import own_quantizer
+from pacbound.training.quantizers.tree import ONLY_HEADS
 from pacbound.training.search.climbing import score
 from pacbound.training.search.strategies import HeadSearch, NetworkSearch
 
@@ -26,8 +27,12 @@ def complete(experiment: Experiment, given: Plan) -> Plan:
     for model in _models(experiment, given):
         plan = _with_defaults(experiment, given.but(model=model))
         is_head = experiment.survey(plan.subspace)[0] is HeadProblem
+        if plan.quantizing.quantizer == "tree" and not is_head:
+            continue
         search = (HeadSearch if is_head else NetworkSearch)(experiment, given)
         entries.append((search, search.start(plan)))
+    if not entries:
+        raise InputError(ONLY_HEADS)
     # Of several models, those too small for the user's dimension drop out. If all are, the first says so.
     entries = [entry for entry in entries if _is_large_enough(experiment, entry[1])] or entries[:1]
     if len(entries) > 1:

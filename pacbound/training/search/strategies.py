@@ -17,12 +17,15 @@ from pacbound.training.options import Plan, QuantizerOptions, TrainingOptions
 from pacbound.training.problem import Problem, Trained
 from pacbound.training.quantizers.base import lattice_step, quantizer_kind, train_quantized
 from pacbound.training.quantizers.lattice import rounding_excess
+from pacbound.training.runtime.optimizers import FULL_CURVATURE
 from pacbound.training.search.climbing import climb, dearer_bits, dim_axis, more_levels, more_mirror, score, with_dim
 
 _PILOT_EXAMPLES = 8000
 _PILOT_STEPS = 600
 # A network's coordinate costs about this many times a head's.
 _NETWORK_RATE = 1.7
+# The tree gets more from a bit than the lattice does, so it starts with cheaper bits and more coordinates.
+_TREE_RATE, _TREE_DIM = 0.74, 1.3
 # A network is rounded again if that cost this many times what it should.
 _TOO_COARSE = 2
 
@@ -87,17 +90,28 @@ class Search(ABC):
 class HeadSearch(Search):
     rate, share_of_moves = 1, 1
 
+    def _with_quantizer(self, plan: Plan) -> Plan:
+        """The tree suits many coordinates that each matter a little, and the lattice a few that matter much."""
+        given, dim = self.given.quantizing, plan.subspace.dim or 0
+        # Until the rest is settled, the tree is searched without training again.
+        tree = plan.but(quantizer="tree", quant_epochs=0)
+        if given.quantizer or given.levels or given.step or not self.moves or dim > FULL_CURVATURE:
+            return tree if given.quantizer == "tree" else plan
+        tree = tree.but(rate_weight=plan.training.rate_weight or _TREE_RATE)
+        wider = tree if self.given.subspace.dim else with_dim(self.experiment, tree, round(_TREE_DIM * dim))
+        return min(plan, wider, key=self.score)
+
     def forecast(self, plan: Plan) -> float:
         return self.score(plan)
 
     def finish(self, plan: Plan) -> Plan:
-        given = self.given
+        given, plan = self.given, self._with_quantizer(plan)
         # A part of the data tells a symmetric dataset from an asymmetric one, but not the degrees between.
         mirrors = "mirror" in plan.subspace.model_options and "mirror" not in given.subspace.model_options
         axes = [more_mirror] * mirrors + [dim_axis(self.experiment, 1.3)] * (not given.subspace.dim)
         for axis in 2 * (axes + [dearer_bits] * (given.training.rate_weight is None)):
             plan = climb(plan, axis, self.moves, self.score)
-        return super().finish(plan)
+        return super().finish(plan.but(quant_epochs=given.quantizing.quant_epochs))
 
     def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
         step = lattice_step(problem, trained, options)
