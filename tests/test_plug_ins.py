@@ -147,7 +147,7 @@ def test_a_listed_codebook_is_certified_as_it_is_sent(bars):
         (lambda z, *_: ([0, 1], [0]), "40 symbols"),
         (lambda z, *_: ([0, np.nan], z > 0), "finite values"),
         (lambda z, *_: 1 / 0, "ZeroDivisionError"),
-        ("median", "it should be lattice, kmeans, uniform"),
+        ("median", "it should be lattice, tree, kmeans, uniform"),
     ],
 )
 def test_a_quantizers_mistakes_are_named(bars, quantizer, cause):

@@ -35,6 +35,7 @@ def test_a_sweeps_page_has_every_figure_and_needs_no_network(bars, tmp_path):
     found = sweep("linear", bars(n=200), out=tmp_path, levels=3, effort="quick", quant_epochs=0, **grid)
     page = Page((tmp_path / "report.html").read_text())
     names = {"bound-against-n", "shuffles", "bound-against-d", "heat-map", "bits-against-error", "bits", "codebook"}
+    names |= {"training"}
     assert set(page.links) == {f"figures/{name}.pdf" for name in names}
     assert page.tags.count("svg") == len(names)
     assert all((tmp_path / link).read_bytes().startswith(b"%PDF") for link in page.links)

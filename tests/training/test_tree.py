@@ -40,10 +40,15 @@ def test_a_path_of_too_many_bits_is_refused():
 
 
 def test_training_again_helps_and_beats_the_lattice():
-    options = {"model": "scattering", "model_options": "size=0,mirror=0,upright=0", "dim": 720, "rate_weight": 0.8}
-    tree, once = (pacbound.compute(quantizer="tree", quant_epochs=epochs, **options) for epochs in (None, 0))
-    assert tree.bound < min(once.bound, pacbound.compute(quantizer="lattice", **options).bound)
-    assert pacbound.verify(tree) and len(tree.training["curve"]) == 4
+    random = np.random.default_rng(0)
+    x = random.normal(size=(5000, 80))
+    data = x, (x @ random.normal(size=(80, 6)) + 4 * random.normal(size=(5000, 6))).argmax(axis=1)
+    tree, once, lattice = (
+        pacbound.compute("linear", data, dim=400, rate_weight=1, **options)
+        for options in ({"quantizer": "tree"}, {"quantizer": "tree", "quant_epochs": 0}, {"quantizer": "lattice"})
+    )
+    assert tree.bound < min(once.bound, lattice.bound)
+    assert pacbound.verify(tree, data) and len(tree.training["curve"]) == 4
 
 
 @pytest.mark.parametrize(("options", "cause"), [({"model": "mlp"}, "linear head"), ({"levels": 3}, "no codebook")])
