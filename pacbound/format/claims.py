@@ -7,6 +7,8 @@ import numpy as np
 from pacbound.format import bounds
 from pacbound.format.certificate import Certificate, Claim
 from pacbound.format.data.task import Task
+from pacbound.format.messages import Message
+from pacbound.format.messages.constant import CONSTANT_SHARE, Constant
 from pacbound.format.messages.threshold import Threshold
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.records import TOLERANCE
@@ -68,12 +70,23 @@ def unsupported(certificate: Certificate, c: float) -> list[str]:
     ):
         found.append("The bound on the disagreement does not follow from its counts.")
     message = certificate.message.decoded()
-    # Such a message pays nothing for its prior's index, so the priors before it must have left it less of delta.
     if certificate.dataset.format.holds_out and message.choices():
-        found += ["It takes more of delta than its prior's index leaves."] * (
-            certificate.delta_share * (message.opening.prior_index + 1) > 1
-        )
+        found += _unpaid(certificate, message)
     return found
+
+
+def _unpaid(certificate: Certificate, message: Message) -> list[str]:
+    """A message that is one of a few pays only for that choice, so it may hold no other."""
+    constant, opening = isinstance(message, Constant), message.opening
+    first = [claim.of for claim in certificate.claims[:1]]
+    faults = {
+        "It takes more of delta than its prior's index leaves.": certificate.delta_share * (opening.prior_index + 1)
+        > (CONSTANT_SHARE if constant else 1),
+        "It does not pay for where its labels start.": not constant and any(opening.facts[:1]),
+        "Its threshold is not for the class that its claims are about.": isinstance(message, Threshold)
+        and first != list(certificate.dataset.classes[message.positive :][:1]),
+    }
+    return [fault for fault, present in faults.items() if present]
 
 
 def disagreement_bound(certificate: Certificate) -> float:

@@ -12,7 +12,6 @@ from pacbound.format.data.source import Request, Source
 from pacbound.format.data.splits import split_rows
 from pacbound.format.data.task import Selection
 from pacbound.format.finished.asking import Asking
-from pacbound.format.finished.scores import is_boosted
 from pacbound.format.finished.source import AnswerSchema, open_answers
 from pacbound.format.support.errors import users_code
 from pacbound.holdout.options import CertifyOptions
@@ -56,7 +55,7 @@ def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, Cert
     from sklearn.base import clone
 
     options = options.model_copy(update={"prior_fraction": options.prior_fraction or _FRACTION})
-    asking = Asking(clone(estimator))
+    asking = Asking(_for_any_labels(clone(estimator)), options.by)
     source: Any = open_answers(asking, None, options.dataset, options.data_dir, Request(options.label, options.group))
     rows = training_split(source, options)
     names, y = np.unique(source.labels[rows].astype(str), return_inverse=True)
@@ -66,15 +65,21 @@ def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, Cert
     if steps := getattr(estimator, "steps", None):
         weights = {f"{steps[-1][0]}__{name}": value for name, value in weights.items()}
     labels = names.astype(np.int64) if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names) else names
-    if is_boosted(steps[-1][1] if steps else estimator):
-        # XGBoost takes only the numbers from 0, so the split's classes are listed first, in that order.
-        labels, rest = np.arange(len(names)), sorted({*source.classes} - {*names})
-        options = options.model_copy(update={"classes": (*names.tolist(), *rest)})
     with users_code(f"Fitting {asking.name}"):
         asking.model.fit(
             asking.as_expected(source.inputs(source.fit(rows).read(AnswerSchema), rows)), labels[y], **weights
         )
     return FittedHere(asking.model, options.by), options
+
+
+def _for_any_labels(estimator: Any) -> Any:
+    """XGBoost takes only the numbers from 0 as labels. A vote of one model encodes them, and can be stored."""
+    from sklearn.ensemble import VotingClassifier
+
+    if steps := getattr(estimator, "steps", None):
+        steps[-1] = steps[-1][0], _for_any_labels(steps[-1][1])
+    needs_numbers = type(estimator).__module__.startswith("xgboost.")
+    return VotingClassifier([("booster", estimator)], voting="soft") if needs_numbers else estimator
 
 
 def training_split(source: Source, options: CertifyOptions | Selection) -> np.ndarray:

@@ -78,6 +78,8 @@ def _has_scores(experiment: Experiment) -> bool:
 def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
     experiment, whole = open_fitted(options)
     named = isinstance(getattr(experiment.prior, "backbone", None), Named) and not options.class_weight
+    # A backbone that was chosen by looking at the split may not be certified on that split's rows at a large share.
+    named &= options.backbone is not None
     # Compression cannot weight classes or move a threshold, and reads no tokens.
     compressed = not (options.class_weight or options.require or experiment.task.info.input_dtype == "int64")
     each = share * (1 - _SLIVER * compressed) / (1 + named)

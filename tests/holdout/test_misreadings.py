@@ -97,6 +97,21 @@ def test_outputs_follow_the_listed_classes_even_if_those_are_numbers():
         errors(boosted, np.array(["x", "y", "z"])[THREE])
 
 
+@pytest.mark.parametrize(
+    ("fitted", "labels", "classes"),
+    [
+        (2 * TWO - 1, 2 * TWO - 1, ["1", "-1"]),
+        (THREE - 1, THREE - 1, ["-1", "0", "1"]),
+        (TWO, TWO == 1, ["true", "false"]),
+        (TWO, TWO == 1, None),
+        (np.array(["No", "Yes"])[TWO], np.array(["no", "yes"])[TWO], None),
+    ],
+)
+def test_answers_that_are_the_classes_own_names_are_read_as_those(fitted, labels, classes):
+    model = LogisticRegression().fit(X[OLD], fitted[OLD])
+    assert errors(model, labels, classes=classes) == (model.predict(X[NEW]) != fitted[NEW]).sum()
+
+
 @pytest.mark.parametrize(("objective", "y"), [("multi:softmax", THREE), ("binary:logitraw", TWO)])
 def test_a_booster_is_read_by_its_objective(objective, y):
     def trained(**options):
@@ -137,8 +152,9 @@ def test_the_guarantee_and_the_classifier_carry_the_threshold():
 
 def test_an_unfitted_estimator_keeps_its_labels(tmp_path):
     frame = FRAME.assign(y=np.array(["01", "10", "cat"])[THREE])
-    for estimator in (xgboost.XGBClassifier(n_estimators=20), LogisticRegression()):
-        certified = pacbound.certify(estimator, frame, label="y", out=tmp_path / "r.json")
+    boosted = xgboost.XGBClassifier(n_estimators=20)
+    for estimator in (boosted, make_pipeline(FunctionTransformer(), boosted), LogisticRegression()):
+        certified = pacbound.certify(estimator, frame, label="y", class_weight="balanced", out=tmp_path / "r.json")
         stored = tmp_path / certified.model.removeprefix("file:")
         assert pacbound.verify(tmp_path / "r.json", frame, model=stored).errors < 40
 

@@ -9,6 +9,11 @@ import torch
 import transformers as hf
 
 import pacbound
+from pacbound.certifying import certify
+from pacbound.preparation import open_experiment, open_task
+from pacbound.settings import Settings
+from pacbound.training.encoding import encode_constant, encode_unchanged
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 
 def test_a_search_never_ends_above_the_commonest_class(tmp_path):
@@ -52,3 +57,20 @@ def test_the_names_are_a_head_for_no_bits(encoder):
     # The descriptions are part of the classifier, so others do not pass for them.
     edited = named.model_copy(update={"prior": swapped.prior})
     assert not pacbound.verify(edited, frame, model=encoder)
+
+
+def test_a_message_of_no_bits_holds_no_unpaid_choice():
+    def counted(make, share, **options):
+        settings = Settings.of(dataset=(x, y), independent=True, **options)
+        experiment = open_experiment(open_task(settings), settings, Checkpoints())
+        return certify(make(experiment.opening), experiment, share)
+
+    random = np.random.default_rng(0)
+    x, y = random.integers(0, 256, (100, 8), dtype=np.uint8), random.integers(5, 8, 100)
+    assert counted(lambda opening: encode_constant(opening, 0), 0.35).certificate.model == "constant"
+    # Every certificate goes through the verifier's checks as it is made.
+    with pytest.raises(AssertionError, match="more of delta"):
+        counted(lambda opening: encode_constant(opening, 0), 1)
+    network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(8, 8))
+    with pytest.raises(AssertionError, match="labels start"):
+        counted(encode_unchanged, 1, model=network, pretrained_on="nothing")

@@ -48,7 +48,9 @@ def _kind(layer: nn.Module) -> str:
 
 
 def is_boosted(model: Any) -> bool:
-    return type(model).__module__.startswith(("xgboost.", "lightgbm."))
+    """Or a vote among such models."""
+    voters = list(getattr(model, "named_estimators", {}).values()) or [model]
+    return all(type(each).__module__.startswith(("xgboost.", "lightgbm.")) for each in voters)
 
 
 def booster_scores(model: Any, inputs: Any) -> np.ndarray:

@@ -61,12 +61,12 @@ class Answered(Source):
         self.labels = np.array([label_name(inner, label) for label in inner.labels.tolist()], object)
         # These are in the order of the model's outputs.
         self._listed = tuple(map(label_text, declared or inner.classes or ()))
-        known = getattr(getattr(model, "model", None), "classes_", ())
-        # Whether numbers count along that list is settled for all the model's answers at once.
-        numerals = {name for name in self._listed if name.isdecimal()}
-        self._by_index = not ({*map(label_text, known)} <= numerals if len(known) else numerals)
+        known = [label_text(name) for name in getattr(getattr(model, "model", None), "classes_", ())]
+        self._by_index = _counts_along(known, self._listed)
         # An answer is compared with a label by name, so this list shapes no classifier and may come from any row.
-        names = {*self.labels.tolist(), *(self._named(name) for name in known)}
+        names = set(self.labels.tolist())
+        spelt = set(map(_folded, names))
+        names |= {name for name in known if _folded(name) not in spelt}
         self.classes = self._listed or tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
         if isinstance(inner, TableSource):
             self.column = inner.column
@@ -175,6 +175,15 @@ class Answered(Source):
             meaning = {label: place_of(self._named(label)) for label in set(answers.labels.tolist())}
             decisions[np.arange(len(rows)), [meaning[label] for label in answers.labels.tolist()]] = 0
         return np.hstack([decisions, scores if outputs else decisions])
+
+
+def _counts_along(known: list[str], listed: Sequence[str]) -> bool:
+    """Whether a model's numbers are places in the list of classes, and not their names. `known` are its answers."""
+    numerals = {name for name in map(_folded, listed) if name.isdecimal()}
+    if not known:
+        return not numerals
+    places = [str(place) for place in range(len(known))]
+    return known == places and (not numerals or (len(known) == len(listed) and numerals != set(known)))
 
 
 def _folded(name: str) -> str:

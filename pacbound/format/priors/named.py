@@ -38,6 +38,8 @@ class Named(Hub):
     @classmethod
     def stored(cls, claim: Certificate, given: Given) -> Self:
         assert claim.prior
+        if claim.message.charges:
+            raise InputError("The certificate is damaged: its head rests on classes that were not known beforehand.")
         written = claim.prior.options.get("descriptions")
         descriptions = {name: str(text) for name, text in written.items()} if isinstance(written, dict) else {}
         return cls(claim.dataset, given.model, claim.prior.pretrained_on or "", descriptions)
