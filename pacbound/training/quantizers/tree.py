@@ -1,5 +1,7 @@
 """Coding a head as a path through a tree of Gaussian values, which comes near a perfect vector quantizer."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -26,17 +28,20 @@ class Tree(Quantizer):
         if not isinstance(problem := self.problem, HeadProblem) or problem.dim > FULL_CURVATURE:
             raise InputError(ONLY_HEADS)
         iterations = _ITERATIONS if self.options.quant_epochs is None else self.options.quant_epochs
-        plain = {multiple: self._search(problem, multiple, 1, 0) for multiple in _MULTIPLES}
-        better = min(plain, key=lambda multiple: plain[multiple].score)
-        again = [self._search(problem, better * more, sharp, iterations) for more, sharp in _TRIES if iterations]
+        [(_, factor)] = problem.metric(self.trained.z, self.trained.decay)
+        scale, bits = posterior(self.trained.z, factor)
+        search = partial(self._search, problem, factor, scale)
+        plain = {multiple * bits: search(multiple * bits, 1, 0) for multiple in _MULTIPLES}
+        better = min(plain, key=lambda size: plain[size].score)
+        again = [search(better * more, sharp, iterations) for more, sharp in _TRIES if iterations]
         return min([plain[better], *again], key=lambda rounded: rounded.score)
 
-    def _search(self, problem: HeadProblem, multiple: float, sharpest: float, iterations: int) -> Rounded:
+    def _search(
+        self, problem: HeadProblem, factor: Tensor, scale: float, bits: float, sharpest: float, iterations: int
+    ) -> Rounded:
         z, decay = self.trained.z, self.trained.decay
-        [(_, factor)] = problem.metric(z, decay)
-        scale, bits = posterior(z, factor)
         width, target = EFFORTS[self.trained.options.effort].width, z.to(problem.device) / scale
-        search = TreeSearch(factor, min(round(multiple * bits), MOST_RATE * problem.dim), width)
+        search = TreeSearch(factor, min(round(bits), MOST_RATE * problem.dim), width)
         stops = {problem.dim * part // _STRETCHES for part in range(_STRETCHES)} - {0} if iterations else set()
         for free in sorted(stops, reverse=True):
             search.advance(target, free)
