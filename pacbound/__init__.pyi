@@ -1,5 +1,7 @@
 from .analysis.api import analyze as analyze
 from .analysis.api import compress_filters as compress_filters
+from .api import bound as bound
+from .api import certify as certify
 from .api import compute as compute
 from .api import load as load
 from .certified import Certified as Certified
@@ -18,6 +20,3 @@ from .sweeps.sweep import sweep as sweep
 from .training.traffic import Traffic as Traffic
 from .verifier import Verdict as Verdict
 from .verifier import verify as verify
-
-from .api import bound as bound
-from .api import certify as certify
