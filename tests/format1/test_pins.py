@@ -45,13 +45,16 @@ def test_a_classifier_gives_its_logits(name, tmp_path):
 
 def test_a_sweep_folder_opens_resumes_and_grows(tmp_path):
     folder = shutil.copytree(STORED / "sweep", tmp_path / "sweep")
-    before = {path: path.read_bytes() for path in (folder / "priors.json", *folder.glob("points/*"))}
+    before = {path: path.read_bytes() for path in folder.glob("points/*")}
+    priors = json.loads((folder / "priors.json").read_text())
     stored = json.loads((folder / "sweep.json").read_text())
 
     assert json.loads(pacbound.sweep(dataset=numbered(), out=folder, **SWEEP).to_json()) == stored
     wider = pacbound.sweep(dataset=numbered(), out=folder, **SWEEP | {"levels": [3, 5], "prior_fraction": None})
     assert (len(wider.done), len(wider.failed)) == (3 + 2, 1)
     assert {path: path.read_bytes() for path in before} == before
+    # The failed point trains its prior again. Another machine rounds differently, and then that is a further prior.
+    assert json.loads((folder / "priors.json").read_text())[: len(priors)] == priors
     for path in (folder / "best.json", *folder.glob("points/*.json")):
         assert pacbound.verify(path, numbered())
     assert "With 95% confidence" in pacbound.report(folder).read_text()
