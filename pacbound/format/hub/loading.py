@@ -104,7 +104,8 @@ def _processor(name: str) -> processors.Processor:
             return processors.of_transformers(name, quiet_transformers().AutoImageProcessor, _folder(name))
         timm = require("timm", "timm")
         with torch.device("meta"):
-            return processors.of_timm(name, timm.data.resolve_model_data_config(timm.create_model(name[5:])))
+            empty = timm.create_model(name.removeprefix("timm:"))
+        return processors.of_timm(name, timm.data.resolve_model_data_config(empty))
 
 
 def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:

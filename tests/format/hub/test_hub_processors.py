@@ -10,6 +10,8 @@ import transformers as hf
 from PIL import Image
 
 import pacbound
+from pacbound.format.hub.loading import resize_for
+from pacbound.format.versions import LATEST
 
 LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION, SQUARE = LAYERS | {"image_size": 32, "patch_size": 8}, {"height": 32, "width": 32}
@@ -81,3 +83,8 @@ def test_a_sentence_embedder_keeps_its_pooling(tmp_path):
     certified = pacbound.compute(name, frame, **OPTIONS)
     first = model(torch.tensor([[2, 5, 6, 3]])).last_hidden_state[0, 0].detach()
     torch.testing.assert_close(certified.classifier.stem(certified.prepare(frame)[:2])[0], first, atol=1e-4, rtol=0)
+
+
+def test_timms_own_resizing_needs_no_weights():
+    pytest.importorskip("timm")
+    assert resize_for("timm:resnet18.a1_in1k", LATEST)(Image.fromarray(PICTURES[0])).shape == (3, 224, 224)
