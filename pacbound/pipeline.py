@@ -9,7 +9,7 @@ import numpy as np
 from pacbound.certifying import Counted, certify
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import UNKNOWN
-from pacbound.format.messages.constant import CONSTANT_SHARE
+from pacbound.format.messages.constant import SPARE_SHARE
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.bottleneck import Bottleneck
 from pacbound.format.priors.fitted import Fitted
@@ -51,7 +51,7 @@ def guarded(counted: Counted) -> Certificate:
 
 def _usual_shares(prior: Prior, plan: Plan) -> tuple[float, float]:
     if not prior.complete:
-        return CONSTANT_SHARE, 1
+        return SPARE_SHARE, 1
     return (0.9, 0.1) if _is_corrected(prior, plan) else (1, 1)
 
 

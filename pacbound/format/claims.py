@@ -8,7 +8,7 @@ from pacbound.format import bounds
 from pacbound.format.certificate import Certificate, Claim
 from pacbound.format.data.task import Task
 from pacbound.format.messages import Message
-from pacbound.format.messages.constant import CONSTANT_SHARE, Constant
+from pacbound.format.messages.constant import SPARE_SHARE, Constant
 from pacbound.format.messages.threshold import Threshold
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.records import TOLERANCE
@@ -81,7 +81,7 @@ def _unpaid(certificate: Certificate, message: Message) -> list[str]:
     first = [claim.of for claim in certificate.claims[:1]]
     faults = {
         "It takes more of delta than its prior's index leaves.": certificate.delta_share * (opening.prior_index + 1)
-        > (CONSTANT_SHARE if constant else 1),
+        > (SPARE_SHARE if constant else 1),
         "It does not pay for where its labels start.": not constant and any(opening.facts[:1]),
         "Its threshold is not for the class that its claims are about.": isinstance(message, Threshold)
         and first != list(certificate.dataset.classes[message.positive :][:1]),

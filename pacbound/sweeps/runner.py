@@ -11,6 +11,7 @@ from typing import Any
 from pacbound import certified, pipeline, preparation
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
+from pacbound.format.messages.constant import SPARE_SHARE
 from pacbound.format.names import is_hub
 from pacbound.format.priors.stored import prior_info
 from pacbound.format.support.errors import InputError, PacboundError, is_full_disk
@@ -62,9 +63,9 @@ def cause(error: BaseException) -> str:
 
 
 def _shares(experiment: Experiment) -> tuple[float, float]:
-    """All coded messages together use under 0.645 of delta, so the unchanged priors can share another 0.35."""
+    """The unchanged priors share what the coded messages leave of delta."""
     index = experiment.prior_index
-    return 0.35 / (index + 1) / (index + 2) if experiment.task.info.format.holds_out else 1, 1
+    return SPARE_SHARE / (index + 1) / (index + 2) if experiment.task.info.format.holds_out else 1, 1
 
 
 def _trainings_first(jobs: list[Job]) -> list[Job]:

@@ -117,15 +117,8 @@ def _of_onnx(outputs: list[Any]) -> Answers:
     for each in outputs:
         if isinstance(each, list):
             return Answers(labels, np.array([list(row.values()) for row in each]), list(each[0]))
-        if each.dtype.kind == "f" and each.ndim == 2 and each.shape[1] > 1 and labels is None:
-            return Answers(None, each)
-        if (
-            each.dtype.kind == "f"
-            and each.ndim == 2
-            and each.shape[1] > 1
-            and labels is not None
-            and labels.dtype.kind in "iu"
-        ):
+        is_scores = each.dtype.kind == "f" and each.ndim == 2 and each.shape[1] > 1
+        if is_scores and (labels is None or labels.dtype.kind in "iu"):
             return Answers(labels, each)
     if labels is None:
         raise InputError("The ONNX graph gives neither a class nor a score for each class.")

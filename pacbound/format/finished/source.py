@@ -140,9 +140,11 @@ class Answered(Source):
         count, named = answers.scores.shape[1], [self._named(name) for name in answers.names or ()]
         if named and (not answers.numbered or {*map(_folded, named)} & {*map(_folded, classes)}):
             return named
+        if len(self._listed) == count:
+            return self._listed
         numbers = [str(number) for number in range(count)]
-        if len(self._listed) == count or {*map(_folded, classes)} <= {*numbers}:
-            return self._listed if len(self._listed) == count else numbers
+        if {*map(_folded, classes)} <= {*numbers}:
+            return numbers
         if answers.labels is None:
             raise InputError(
                 f"{self.model.name} has {count} outputs ({listing(named or numbers)}), and the classes are "

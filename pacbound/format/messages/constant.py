@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from pacbound.format.models.network import Classifier
     from pacbound.format.priors.base import Prior
 
-# The masses of all coded messages add up to only 0.645, which leaves this much of delta for a constant.
-CONSTANT_SHARE = 0.35
+# The masses of all coded messages add up to only 0.645, which leaves this much of delta for uncoded ones.
+SPARE_SHARE = 0.35
 
 
 class Constant(Unchanged):

@@ -11,7 +11,7 @@ from pacbound.training.quantizers.base import train_quantized
 from pacbound.training.runtime.checkpoints import digest
 
 # The tree's cost grows as d^3, and beyond this d it gains little.
-_TREE_DIM = 2880
+_MOST_TREE_DIM = 2880
 # The plan one step down (-1) or up (+1) an axis.
 Axis = Callable[[Plan, int], Plan]
 
@@ -46,7 +46,7 @@ def climb(plan: Plan, axis: Axis, moves: int, measure: Callable[[Plan], float]) 
 def with_dim(experiment: Experiment, plan: Plan, wanted: int) -> Plan:
     """With the nearest d that suits the model, rounding down."""
     _, dims = experiment.survey(plan.subspace)
-    wanted = min(wanted, _TREE_DIM if plan.quantizing.quantizer == "tree" else MAX_DIM)
+    wanted = min(wanted, _MOST_TREE_DIM if plan.quantizing.quantizer == "tree" else MAX_DIM)
     return plan.but(dim=min(max(wanted - wanted % dims.step, dims.start), dims[-1] if dims else 1))
 
 

@@ -25,7 +25,7 @@ _PILOT_STEPS = 600
 # A network's coordinate costs about this many times a head's.
 _NETWORK_RATE = 1.7
 # The tree gets more from a bit than the lattice does, so it starts with cheaper bits and more coordinates.
-_TREE_RATE, _TREE_DIM = 0.74, 1.3
+_TREE_RATE, _TREE_WIDENING = 0.74, 1.3
 # A network is rounded again if that cost this many times what it should.
 _TOO_COARSE = 2
 
@@ -98,7 +98,7 @@ class HeadSearch(Search):
         if given.quantizer or given.levels or given.step or not self.moves or dim > FULL_CURVATURE:
             return tree if given.quantizer == "tree" else plan
         tree = tree.but(rate_weight=plan.training.rate_weight or _TREE_RATE)
-        wider = tree if self.given.subspace.dim else with_dim(self.experiment, tree, round(_TREE_DIM * dim))
+        wider = tree if self.given.subspace.dim else with_dim(self.experiment, tree, round(_TREE_WIDENING * dim))
         return min(plan, wider, key=self.score)
 
     def forecast(self, plan: Plan) -> float:
