@@ -155,6 +155,9 @@ class _Message(Options):
     projector: Annotated[Any, _kind_or_own(_PROJECTORS)] = Field(
         "kron-product", description=f"How the subspace is drawn: {', '.join(_PROJECTORS)}, or file.py:name."
     )
+    start: Literal["shaped", "random"] = Field(
+        "shaped", description="A network's first weights, from scratch: shaped by synthetic inputs, or plainly random."
+    )
     quantizer: Annotated[Any, _kind_or_own(list(QUANTIZERS.kinds))] = Field(
         None,
         description=f"How coordinates become symbols: {', '.join(QUANTIZERS.kinds)}, or file.py:name. A lattice is a "

@@ -19,6 +19,7 @@ from pacbound.format.priors import user
 from pacbound.format.projectors.declared import Draws, make_projector
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.modules import copy_of
 
 _SHOWN = numbers.Number | np.generic | str | slice | EllipsisType | torch.dtype | None
 
@@ -103,3 +104,10 @@ def projector_fingerprint(given: Any) -> str:
         if isinstance(each, _SHOWN)
     ]
     return hashlib.sha256(repr((outputs or uuid.uuid4(), bound)).encode()).hexdigest()
+
+
+def runs_in_float64(network: nn.Module, data: DatasetInfo) -> bool:
+    """A model that casts to float32, or makes such tensors itself, does not."""
+    with suppress(Exception), torch.no_grad():
+        return user.first_tensor(copy_of(network).double()(user.probe(data).double())).dtype == torch.float64
+    return False

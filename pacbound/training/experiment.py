@@ -16,7 +16,8 @@ from pacbound.format.projectors import PROJECTORS
 from pacbound.format.projectors.base import Projector
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.projectors.subspace import network_of
-from pacbound.guards import audit
+from pacbound.guards import audit, tracing
+from pacbound.format.priors.architecture import Architecture
 from pacbound.guards.dependence import Dependence
 from pacbound.training.features import Features
 from pacbound.training.head.problem import HeadProblem
@@ -25,6 +26,9 @@ from pacbound.training.options import SubspaceOptions
 from pacbound.training.problem import Problem, training_sample
 from pacbound.training.runtime.checkpoints import Checkpoints, digest
 from pacbound.training.subspace import TrainableSubspace
+
+# The other models and projectors have a structure of their own, which shaping would undo.
+_SHAPED, _GENERAL = ("declared", "cnn", "mlp", "lenet5", "resnet20"), ("kron-product", "dense")
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,17 @@ class Experiment:
         projector = options.projector if self.prior.projector is None else "declared"
         chosen = chosen | dict(zip("kp", filters.sizes(options.epsilon, options.eta), strict=True))
         names = MODELS.kinds[model].options + PROJECTORS.kinds[projector].options
-        return Header(model, projector, options.dim or 1, options.seed, {name: chosen.get(name, 0) for name in names})
+        chosen = {name: chosen.get(name, 0) for name in names}
+        shaped = options.start == "shaped" and projector in _GENERAL and model in _SHAPED and self._can_be_shaped
+        return Header(model, projector, options.dim or 1, options.seed, chosen, shaped)
+
+    @cached_property
+    def _can_be_shaped(self) -> bool:
+        data, prior = self.task.info, self.prior
+        pictures = len(data.input_shape) > 1 and data.input_dtype != "int64"
+        if not (pictures and data.format.holds_out and prior.setting == "scratch"):
+            return False
+        return not isinstance(prior, Architecture) or tracing.runs_in_float64(prior.module, data)
 
     def survey(self, options: SubspaceOptions) -> tuple[type[Problem], range]:
         """The kind of problem that these options pose at any d, and the values of d that are worth trying."""

@@ -13,6 +13,7 @@ class SubspaceOptions:
     projector: Any
     dim: int | None
     seed: int
+    start: str
     # For conv-filters.
     epsilon: float
     eta: float

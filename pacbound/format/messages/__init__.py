@@ -52,6 +52,7 @@ MESSAGES = Registry[Message](
     Kind("tree", "tree:InTree"),
     Kind("threshold", "threshold:Threshold"),
     Kind("constant", "constant:Constant"),
+    Kind("shaped", "in_subspace:InShapedSubspace"),
 )
 
 

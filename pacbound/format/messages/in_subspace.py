@@ -24,15 +24,19 @@ class Header:
     seed: int = 0
     # The model's, and then the projector's.
     options: dict[str, int] = field(default_factory=dict)
+    # Whether the start and the subspace are shaped by synthetic inputs. The kind of message says so.
+    shaped: bool = False
 
 
 class InSubspace(Message):
+    shaped = False
+
     def __init__(self, opening: Opening, reader: Reader) -> None:
         super().__init__(opening, reader)
         model, projector = MODELS.name_at(reader.natural(1)), PROJECTORS.name_at(reader.natural())
         options = {name: reader.natural() for name in MODELS.kinds[model].options + PROJECTORS.kinds[projector].options}
         dim = reader.natural(DIM_ORDER, MAX_DIM - 1, "dimension") + 1
-        self.header = Header(model, projector, dim, reader.natural(), options)
+        self.header = Header(model, projector, dim, reader.natural(), options, self.shaped)
         start, self.quantized = reader.position, self._read(reader)
         self.breakdown = {"header": start, "codebook": reader.position - start, "symbols": len(reader.rest())}
 
@@ -48,11 +52,15 @@ class InSubspace(Message):
         return classifier_at(self.header, prior, self.quantized.coordinates)
 
     def fields(self) -> dict[str, Any]:
-        header = self.header
+        header, options = self.header, self.header.options | ({"shaped": 1} if self.shaped else {})
         # The name of a declared model comes from its prior.
         named = {} if header.model == "declared" else {"model": header.model}
         sizes = {"dim": header.dim, "levels": self.quantized.levels}
-        return named | sizes | {"projector": header.projector, "model_options": header.options, "seed": header.seed}
+        return named | sizes | {"projector": header.projector, "model_options": options, "seed": header.seed}
 
     def lengths(self) -> dict[str, Any]:
         return {"breakdown": self.breakdown, "estimated_bits": self.quantized.estimated_bits}
+
+
+class InShapedSubspace(InSubspace):
+    shaped = True

@@ -41,11 +41,18 @@ class Subspace(nn.Module):
             from pacbound.format.layers.pooling import with_fast_pooling
 
             with_fast_pooling(body)
-        self.projector = kind.of(body, header.dim, Stream(header.seed, "projector"), prior)
         # The numbers that compressed filters store come first, as their projector expects.
         first = {id(layer.stored): layer.stored_scale() for layer in compressed_layers(body)}
         named = sorted(body.named_parameters(), key=lambda pair: id(pair[1]) not in first)
         trained = {name: parameter for name, parameter in named if parameter.requires_grad}
+        self.shaping, moves = None, {}
+        if header.shaped:
+            from pacbound.format.projectors.shaping import Shaping
+
+            self.shaping = Shaping(self.network, header, prior)
+            trained |= (moves := self.shaping.moves())
+        spanned = nn.ParameterList(trained.values()) if moves else body
+        self.projector = kind.of(spanned, header.dim, Stream(header.seed, "projector"), prior)
         self.shapes, self._sizes = {name: p.shape for name, p in trained.items()}, [p.numel() for p in trained.values()]
         body.requires_grad_(False)
         scaled = self.projector.scaled
@@ -59,7 +66,8 @@ class Subspace(nn.Module):
         project = self.projector.roughly if torch.is_autocast_enabled(z.device.type) else self.projector
         with torch.autocast(z.device.type, enabled=False):
             parts = torch.addcmul(self.initial, project(z * self.taper), self.scales).split(self._sizes)
-        return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        named = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        return self.shaping(named) if self.shaping else named
 
     def put(self, z: Tensor, body: nn.Module) -> nn.Module:
         """Give these coordinates' weights to this subspace's body, or to a copy of it."""
@@ -73,6 +81,7 @@ class Subspace(nn.Module):
         """A parameter's share of P: 1/sqrt(fan-in), with a gain that leaves trained coordinates near 1 in any model."""
         owner = self.body.get_submodule(name.rpartition(".")[0])
         gain = 2 * self.projector.gain * getattr(owner, "subspace_gain", 1.0)
-        if isinstance(owner, Head | nn.Embedding | nn.EmbeddingBag):
+        gain *= self.shaping.others if self.shaping and name not in self.shaping.names else 1
+        if isinstance(owner, Head | nn.Embedding | nn.EmbeddingBag) or (self.shaping and name in self.shaping.tables):
             return gain
         return gain / math.sqrt(fan_in(parameter) if parameter.ndim > 1 else 16)
