@@ -93,7 +93,10 @@ def verify(
         from pacbound.reporting import wording
         from pacbound.reporting.statements import described
 
-        terminal.say(f"Verified: the decoded classifier makes {verdict.errors:,} errors, within the claim.", "green")
+        found = (
+            "model's losses are" if verdict.certificate.mean_loss else f"classifier makes {verdict.errors:,} errors,"
+        )
+        terminal.say(f"Verified: the decoded {found} within the claim.", "green")
         terminal.say(wording.guarantee(verdict.certificate), "bold")
         for remark in wording.remarks(verdict.certificate):
             terminal.say(remark)

@@ -30,6 +30,7 @@ class GivenAgain(Options):
     data_dir: DataDir = None
     model: Any = Field(None, description="The certificate's model, unless it is built in.")
     projector: OwnProjector = None
+    tokenizer: str | None = Field(None, description="A language model's tokenizer, unless that is bytes or its own.")
     unlabelled: Any = Field(None, description="The unlabelled examples, if the certificate has some.")
     backbone: str | None = Field(None, description="With unlabelled examples: the surrogate's backbone, if it has one.")
     prior_weights: Path | None = Field(None, description="The prior's weights, unless they lie beside the certificate.")

@@ -13,7 +13,7 @@ from . import terminal
 from .options import GivenAgain, Report, out_option, with_options
 
 
-@with_options(GivenAgain, "model", "projector", "prior_weights", "backbone", "device")
+@with_options(GivenAgain, "model", "projector", "prior_weights", "backbone", "tokenizer", "device")
 def predict(
     report: Report,
     data: Annotated[
@@ -23,14 +23,15 @@ def predict(
     scores: Annotated[bool, typer.Option("--scores", help="Add a column with each class's score.")] = False,
     **options: Any,
 ) -> None:
-    """Classify new data with a certified classifier."""
+    """Run a certified model on new data. A language model gives each document's bits per token."""
     from pacbound.reporting.spreadsheet import to_csv
 
     device = options.pop("device", "auto")
     with terminal.working():
         prediction = (certified := _load(report, out, options, data)).predict(data, device)
-    header, columns = ["example", "prediction"], [prediction.examples, prediction.classes]
-    if scores:
+    header = ["example", "bits per token" if certified.dataset.kind == "documents" else "prediction"]
+    columns = [prediction.examples, prediction.classes if certified.dataset.classes else prediction.values.tolist()]
+    if scores and certified.dataset.classes:
         header += [f"score {name}" for name in certified.dataset.classes]
         columns += [[float(f"{value:.6g}") for value in column] for column in prediction.scores.T]
     text = to_csv(header, zip(*columns, strict=True))

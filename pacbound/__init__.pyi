@@ -6,6 +6,7 @@ from .api import compute as compute
 from .api import load as load
 from .certified import Certified as Certified
 from .estimator import CertifiedClassifier as CertifiedClassifier
+from .estimator import CertifiedRegressor as CertifiedRegressor
 from .format.certificate import Certificate as Certificate
 from .format.layers.bottleneck import DiscreteBottleneck as DiscreteBottleneck
 from .format.layers.filters import CompressedConv2d as CompressedConv2d

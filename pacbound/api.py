@@ -48,6 +48,7 @@ def load(
     projector: Any = None,
     prior_weights: StrPath | None = None,
     backbone: str | None = None,
+    tokenizer: str | None = None,
 ) -> "Certified":
     """Read a certificate and rebuild its classifier. This needs no data, and so checks only its arithmetic."""
     from pacbound.format.priors.base import Given
@@ -55,7 +56,7 @@ def load(
 
     claim, folder = opened(certificate)
     own, compared = backbone if claim.disagreement or model is None else model, None
-    prior = open_prior(claim, Given(own, projector, prior_weights, folder))
+    prior = open_prior(claim, Given(own, projector, prior_weights, folder, tokenizer))
     from pacbound.certified import Certified
 
     if claim.disagreement:

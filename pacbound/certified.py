@@ -14,15 +14,39 @@ from torch import nn
 
 from pacbound import files, verifier
 from pacbound.format import evaluation
-from pacbound.format.certificate import Certificate
+from pacbound.format.certificate import Certificate, DatasetInfo
 from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Request
+from pacbound.format.losses.language import BitsPerToken
+from pacbound.format.losses.regression import predicted
 from pacbound.format.models.network import Classifier
 from pacbound.format.names import is_built_in
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.weights import Weights, stored_name
 from pacbound.format.support.errors import InputError, listing, users_code
 from pacbound.format.support.paths import StrPath, as_path
+
+
+@dataclass(frozen=True, repr=False)
+class Values:
+    """For each example: its row's number or its file's path, and the predicted number or the bits per token."""
+
+    examples: list[str]
+    values: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"Values of {len(self.examples):,} examples, from {self.values.min():.6g} to {self.values.max():.6g}"
+
+
+class _InUnits(nn.Module):
+    """A regressor's two outputs as one column in the target's own units."""
+
+    def __init__(self, network: nn.Module, data: DatasetInfo) -> None:
+        super().__init__()
+        self.network, self.data = network, data
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return predicted(self.network(x).double(), self.data)[:, None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,14 +82,18 @@ class Certified(Certificate):
         # A built-in stem is shared by the whole process, and the caller may change this one.
         shared = certificate.dim and is_built_in(certificate.model)
         certified._classifier = (copy.deepcopy(classifier) if shared else classifier).cpu()
+        if certificate.loss in ("mae", "tolerance"):
+            certified._classifier.body = _InUnits(certified._classifier.body, certificate.dataset)
         certified._weights = prior.weights if with_weights else None
-        certified._request = prior.request(prior.model, certificate.dataset.format)
+        certified._request = prior.request(getattr(prior, "reader", prior.model), certificate.dataset.format)
         certified._finished = prior.model.asking if prior.setting == "held-out" else compared
         return certified
 
     @property
     def classifier(self) -> Any:
         """A `torch.nn.Module` from prepared inputs (see `prepare`) to logits, in the order of `dataset.classes`.
+
+        For regression it gives one column of predictions.
 
         For a finished model it is that model itself, or with a `threshold` a function from data to classes.
         """
@@ -91,8 +119,11 @@ class Certified(Certificate):
             raise InputError("A finished model takes its inputs as they are, so there is nothing to prepare.")
         return evaluation.as_input(prepare_inputs(self.dataset, data, self._request).x)
 
-    def predict(self, data: Any, device: str = "cpu") -> Prediction:
-        """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were."""
+    def predict(self, data: Any, device: str = "cpu") -> Any:
+        """Classify a table, an array, an image or a folder, prepared exactly as the certified examples were.
+
+        The result is a `Prediction`, or the `Values` of a regressor or a language model.
+        """
         where, classes = evaluation.choose_device(device), self.dataset.classes
         if self.disagreement:
             from pacbound.format.finished.disagreement import ask
@@ -105,6 +136,13 @@ class Certified(Certificate):
                 names, logits = inputs.names, evaluation.run(self._classifier.to(where), inputs.x, where, "Classifying")
             scores = np.split(inputs.x, 2, axis=1)[1] if self._finished else logits
             self._classifier.cpu()
+        if not classes:
+            values = logits[:, 0]
+            if self.dataset.kind == "documents":
+                values = BitsPerToken(self.dataset, self.model_options).of(torch.tensor(logits), None).numpy()
+            if not np.isfinite(values).all():
+                raise InputError(f"The model's output is not finite for example {names[np.isfinite(values).argmin()]}.")
+            return Values(names, values)
         chosen = evaluation.predict(nn.Identity(), logits, torch.device("cpu")).classes
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {names[chosen.argmin()]}.")
@@ -118,6 +156,10 @@ class Certified(Certificate):
         """
         from pacbound.exporting import export
 
+        if self.dataset.kind == "documents":
+            raise InputError(
+                "A language model cannot be exported. Open it with pacbound.load, and use its `classifier`."
+            )
         if self._finished:
             how = "" if self.threshold is None else f", with the threshold on its log-odds at {self.threshold:.6g}"
             raise InputError(f"This certificate is for a finished model. Deploy that model itself{how}.")

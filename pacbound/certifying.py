@@ -8,11 +8,13 @@ import numpy as np
 from pacbound import environment, verifier
 from pacbound.format import arithmetic, evaluation
 from pacbound.format.assumptions import sentences
-from pacbound.format.certificate import Certificate, Claim, ClassBounds, MessageInfo, ProbeOutputs
+from pacbound.format.certificate import Certificate, Claim, ClassBounds, MeanLoss, MessageInfo, ProbeOutputs
 from pacbound.format.claims import lowest_bound, tally
+from pacbound.format.data.documents import Documents
 from pacbound.format.data.task import Examples, Task
 from pacbound.format.layers.near_ties import spoiling_near_ties
-from pacbound.format.losses import LOSSES, class_bounds
+from pacbound.format.losses import class_bounds, loss_of
+from pacbound.format.losses.limited import Limited
 from pacbound.format.messages import decode
 from pacbound.format.messages.bits import checksum
 from pacbound.format.models.network import Classifier
@@ -21,18 +23,18 @@ from pacbound.format.priors import probes
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.finished import Finished
 from pacbound.format.priors.hub import Hub
+from pacbound.format.priors.language import HubCausal
 from pacbound.format.priors.stored import prior_info, refuse_dependent_outputs
 from pacbound.training.encoding import to_base64
 from pacbound.training.experiment import Experiment
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
 _UNBALANCED = 2
-_LOSS = "zero-one"
 
 
 @dataclass(frozen=True)
 class Counted:
-    """A new certificate, and which of the certified and of the test examples are errors."""
+    """A new certificate, and the losses of the certified and of the test examples. An error is a loss of 1."""
 
     certificate: Certificate
     experiment: Experiment
@@ -44,13 +46,20 @@ class Counted:
     def stating(self, **fields: Any) -> "Counted":
         """With these fields, and all that follows from them. It has then passed the check that everyone else runs."""
         claim, task, prior = self.certificate.model_copy(update=fields), self.experiment.task, self.experiment.prior
-        c = arithmetic.complexity(claim, 1)
+        c, loss = arithmetic.complexity(claim, 1), loss_of(task.info, claim.model_options)
+        if isinstance(loss, Limited):
+            claim = claim.model_copy(update=loss.measured(self.wrong, c))
+            claim = claim.model_copy(
+                update={"mean_loss": _with_bits_per_byte(claim.mean_loss, task, self.plainly_wrong)}
+            )
         claims = tuple(each.model_copy(update={"bound": lowest_bound(claim, each, c)}) for each in claim.claims)
         fields = arithmetic.consequences(claim) | verifier.context(claim, task, prior) | {"claims": claims}
         fields.setdefault("assumptions", sentences(fields.get("assumption_codes", {})))
         # These would be a second statement beside others that share delta.
         fields["class_bounds"] = (
-            None if claims or claim.disagreement else _class_bounds(task, self.wrong, c, claim.delta)
+            None
+            if claims or claim.disagreement or "loss" in task.info.options
+            else _class_bounds(task, self.wrong, c, claim.delta)
         )
         claim = Certificate(**dict(claim) | fields)
         if not (verdict := verifier.judge(claim, self.plainly_wrong, task, prior)):
@@ -61,11 +70,15 @@ class Counted:
 def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[str, Any] | None = None) -> Counted:
     """`share` is the part of delta that messages of this kind were given beforehand."""
     task, prior, features = experiment.task, experiment.prior, experiment.features
-    classifier, device = decode(bits, len(task.facts)).classifier(prior).to(features.device), features.device
+    message, device = decode(bits, len(task.facts)), features.device
+    classifier, loss = (
+        message.classifier(prior).to(device),
+        loss_of(task.info, options := message.fields()["model_options"]),
+    )
     refuse_dependent_outputs(prior, classifier, task.train.x, device)
 
     def losses(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        return LOSSES[_LOSS]().each(classifier.body, features.of(classifier.stem, examples.x), examples.y, device)
+        return loss.each(classifier.body, features.of(classifier.stem, examples.x), examples.y, device)
 
     with spoiling_near_ties():
         plain, wrong = losses(task.train)
@@ -73,15 +86,15 @@ def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[
             found = evaluation.predict(classifier.body, features.of(classifier.stem, task.train.x), device)
             claims = tuple(counted(each, task, found.classes, found.near_tie) for each in claims)
     test_wrong, info = losses(task.test)[0] if task.test else None, prior_info(prior)
-    revision = prior.loaded.revision if isinstance(prior, Hub) else None
+    revision = prior.loaded.revision if isinstance(prior, Hub | HubCausal) else None
     stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": len(task.facts)}
     draft: dict[str, Any] = {
-        "loss": _LOSS,
+        "model_options": options,
         "message": MessageInfo.model_validate(stored | {"breakdown": {}, "estimated_bits": 0}),
         "delta": experiment.delta,
         "delta_share": share,
         "n": len(wrong),
-        "train_errors": int(wrong.sum()),
+        "train_errors": int((wrong >= loss.limit).sum()),
         "claims": claims,
         "required": experiment.required,
         "test_error": None if test_wrong is None else float(test_wrong.mean()),
@@ -102,8 +115,17 @@ def counted(claim: Claim, task: Task, classes: np.ndarray, unsure: np.ndarray) -
 
 
 def _probe_outputs(prior: Prior, classifier: Classifier, task: Task) -> ProbeOutputs:
-    finished = isinstance(prior, Finished)
-    return Finished.mean_outputs(task.train.x) if finished else probes.probe_outputs(classifier, task.info)
+    return (
+        prior.mean_outputs(task.train.x) if isinstance(prior, Finished) else probes.probe_outputs(classifier, task.info)
+    )
+
+
+def _with_bits_per_byte(stated: Any, task: Task, losses: np.ndarray) -> MeanLoss:
+    if not isinstance(corpus := task.source, Documents):
+        return stated
+    return stated.model_copy(
+        update={"bits_per_byte": float(losses @ corpus.tokens[task.rows] / corpus.bytes[task.rows].sum())}
+    )
 
 
 def _class_bounds(task: Task, wrong: np.ndarray, c: float, delta: float) -> ClassBounds | None:

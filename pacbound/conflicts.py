@@ -3,12 +3,54 @@
 from pathlib import Path
 
 from pacbound.format import evaluation
-from pacbound.format.names import ENSEMBLE, check_name, is_built_in, is_hub
+from pacbound.format.data.tokenizers import BYTES
+from pacbound.format.hub.loading import is_causal
+from pacbound.format.names import ENSEMBLE, GPT, check_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
 from pacbound.guards import leaks
 from pacbound.priors.options import PriorOptions
 from pacbound.priors.pretrained import source_of
-from pacbound.settings import Settings, flag, refuse_first
+from pacbound.settings import USUAL_CONTEXT, Settings, flag, refuse_first
+
+
+def completed(settings: Settings) -> Settings:
+    """With a language model's defaults. Adapters on a causal model, with no label named, mean one too."""
+    model = settings.model
+    tuned = settings.tune == "lora" and not (settings.loss or settings.label) and is_hub(model) and is_causal(model)
+    if not (tuned or settings.loss == "bits-per-token"):
+        return settings
+    own = (
+        {"tune": settings.tune or "lora"}
+        if is_hub(model)
+        else {"model": model or GPT, "tokenizer": settings.tokenizer or BYTES}
+    )
+    return settings.but(loss="bits-per-token", context=settings.context or USUAL_CONTEXT, **own)
+
+
+def _loss_conflicts(settings: Settings, prior: PriorOptions) -> list[tuple[object, str]]:
+    language, model = settings.loss == "bits-per-token", settings.model
+    unused = ["teacher", "bottleneck"] * (settings.loss not in (None, "zero-one"))
+    unused += ["prior_fraction", "prior_weights", "resolution"] * language
+    return [
+        *settings.loss_conflicts(),
+        *((getattr(settings, name), f"{flag(name)} does not go with --loss {settings.loss}.") for name in unused),
+        (settings.quantizer == "tree" and unused, "--quantizer tree is for the rate of errors. Use lattice."),
+        (language and (is_built_in(model) or model == ENSEMBLE), f"{model} is not a language model. Use {GPT}."),
+        (model == GPT and not language, f"{GPT} is a language model, so its loss is bits-per-token."),
+        (prior.kind == "causal-hub" and settings.tokenizer, f"{model} has its own tokenizer. Leave out --tokenizer."),
+        (
+            prior.kind == "causal-hub" and settings.tune not in ("lora", "none"),
+            "Tune a language model with lora, or none.",
+        ),
+        (
+            language and not is_hub(model) and settings.pretrained_on,
+            "A pretrained language model is named as hf:NAME or hf:FOLDER.",
+        ),
+        (
+            settings.for_numbers and (prior.kind in ("weights", "split") or settings.tune == "none"),
+            "For regression with a model that is trained on other rows, use `certify`.",
+        ),
+    ]
 
 
 def check_settings(settings: Settings) -> None:
@@ -18,6 +60,7 @@ def check_settings(settings: Settings) -> None:
     transfer = prior.is_transfer
     from_hub, with_prior = is_hub(model), transfer or settings.prior_fraction is not None
     conflicts = [
+        *_loss_conflicts(settings, prior),
         (transfer and model is None, "Pretrained weights need the --model that they belong to."),
         (model == ENSEMBLE and not settings.prior_fraction, "ensemble is fitted on a split. Give --prior-fraction."),
         (
@@ -54,7 +97,7 @@ def check_settings(settings: Settings) -> None:
             "--step belongs to --quantizer lattice, and --levels to kmeans and uniform. Give one of them.",
         ),
         (
-            settings.model_options and prior.kind != "seeded",
+            settings.model_options and prior.kind not in ("seeded", "tokenizer"),
             "This model has no options. --model-options is for a built-in model from scratch.",
         ),
         *(

@@ -66,7 +66,7 @@ def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) 
         yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, plain))
         # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.
         errs_little = unchanged.certificate.train_error < task.info.majority_error / 2
-        if prior.setting == "data-dependent" or (errs_little and subspace.tune in ("all", "norm")):
+        if prior.setting == "data-dependent" or (errs_little and subspace.tune in ("all", "norm", "lora")):
             plan = plan.but(model_options={"kept": 1})
         if isinstance(prior, Named) and errs_little and subspace.tune != "none" and not subspace.dim:
             yield compress(experiment, complete(experiment, plan.but(model_options={"kept": 1})), coded)
@@ -75,6 +75,7 @@ def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) 
     elif (
         not (experiment.declares_model or subspace.model or subspace.dim or prior.projector)
         and task.info.format.holds_out
+        and "loss" not in task.info.options
     ):
         commonest = int(np.bincount(task.train.y[task.train.y != UNKNOWN]).argmax())
         yield certify(encode_constant(experiment.opening, commonest), experiment, plain)

@@ -29,7 +29,7 @@ def open_task(settings: Settings, rules: Format = LATEST) -> Task:
     """Only a sweep that goes on in an earlier release's folder asks for other `rules`."""
     check_settings(settings)
     prior = settings.only(PriorOptions)
-    task = load_task(settings, PRIORS[prior.kind].request(prior.model, rules))
+    task = load_task(settings, PRIORS[prior.kind].request(prior.reader, rules))
     shrunk = task.info.kind == "images" and max(task.info.input_shape) >= MAX_FITTED_SIDE
     if prior.kind == "weights" and prior.tune == "none" and (task.info.kind == "table" or shrunk):
         raise InputError(

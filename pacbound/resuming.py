@@ -10,6 +10,7 @@ import filelock
 
 from pacbound import pipeline, preparation
 from pacbound.certified import Certified
+from pacbound.conflicts import completed
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
 from pacbound.format.support.places import cache_dir
@@ -23,7 +24,7 @@ from pacbound.training.runtime.launch import is_leader
 
 def run(settings: Settings, keep: Callable[[Certified], object]) -> Certified:
     """`keep` saves the result. The checkpoints go only once it has, so that a full disk loses no training."""
-    began = time.perf_counter()
+    began, settings = time.perf_counter(), completed(settings)
     task = preparation.open_task(settings)
     device = distributed.join(evaluation.choose_device(settings.device))
     with _unfinished(task, settings) as checkpoints, isolated(device):

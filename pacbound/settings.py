@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from pacbound.format.data.builtin import BUILTIN
-from pacbound.format.limits import MAX_DIM, MAX_LEVELS
-from pacbound.format.names import BUILT_IN
+from pacbound.format.limits import MAX_CONTEXT, MAX_DIM, MAX_LEVELS
+from pacbound.format.names import BUILT_IN, GPT
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.support.errors import InputError
 from pacbound.training.options import Plan, QuantizerOptions, SubspaceOptions, TrainingOptions
@@ -91,6 +91,9 @@ Epsilon = Annotated[float, Field(ge=0.01, le=10)]
 Eta = Annotated[float, Field(ge=1e-9, lt=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 DEFAULT_EPSILON, DEFAULT_ETA = 0.8, 0.1
+USUAL_SMOOTHING, USUAL_CONTEXT = 0.01, 512
+OPTION_OF_LOSS = {"cap": "mae", "tolerance": "tolerance", "smoothing": "log"}
+OPTION_OF_LOSS |= dict.fromkeys(("tokenizer", "context"), "bits-per-token")
 
 
 class DataOptions(Options):
@@ -125,21 +128,71 @@ class DataOptions(Options):
     )
 
 
+class LossOptions(Options):
+    """Loss"""
+
+    loss: Literal["zero-one", "mae", "tolerance", "brier", "log", "bits-per-token"] | None = Field(
+        None, description="What is bounded. The default is the rate of errors, or what the options below imply."
+    )
+    cap: float | None = Field(None, gt=0, le=1e30, description="For mae: the most that one error counts.")
+    tolerance: float | None = Field(None, gt=0, le=1e30, description="A prediction further off than this is an error.")
+    smoothing: float | None = Field(
+        None, ge=1e-9, lt=1, description=f"For log: the share of probability that is spread evenly, {USUAL_SMOOTHING}."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _implied(cls, options: dict[str, Any]) -> dict[str, Any]:
+        implied = (loss for name, loss in OPTION_OF_LOSS.items() if options.get(name) is not None)
+        loss = options.get("loss") or next(implied, "bits-per-token" if options.get("model") == GPT else None)
+        return ({"smoothing": USUAL_SMOOTHING} if loss == "log" else {}) | options | {"loss": loss}
+
+    @property
+    def for_numbers(self) -> bool:
+        return self.loss in ("mae", "tolerance")
+
+    def loss_conflicts(self) -> list[tuple[object, str]]:
+        return [
+            *(
+                (getattr(self, name, None) is not None and self.loss != loss, f"{flag(name)} is for --loss {loss}.")
+                for name, loss in OPTION_OF_LOSS.items()
+            ),
+            (
+                self.loss == "mae" and not self.cap,
+                "A bound needs a limit on each error. Give --cap, in the target's units, chosen beforehand.",
+            ),
+            (self.loss == "tolerance" and not self.tolerance, "Say how far off a prediction may be with --tolerance."),
+            *(
+                (
+                    self.loss in ("mae", "tolerance", "bits-per-token") and getattr(self, name, None),
+                    f"{flag(name)} is for classifiers.",
+                )
+                for name in ("classes", "shuffle_labels", "shuffle_pixels", "class_weight", "descriptions")
+            ),
+        ]
+
+
 class _Model(Options):
     """Model"""
 
     model: Any = Field(
         None,
-        description=f"{', '.join(BUILT_IN)}; file.py:name or package.module:name; hf:NAME or timm:NAME. "
+        description=f"{', '.join(BUILT_IN)}, {GPT}; file.py:name or package.module:name; hf:NAME or timm:NAME. "
         "Searched if left out.",
     )
     model_options: Annotated[dict[str, Annotated[int, Field(ge=0)]], BeforeValidator(split_pairs)] = Field(
         {}, description="A built-in model's options, as in mirror=1,upright=0. Searched if left out."
     )
+    tokenizer: str | None = Field(
+        None, description="For a language model from scratch: bytes (the default), a name such as gpt2, or a folder."
+    )
+    context: int | None = Field(
+        None, ge=2, le=MAX_CONTEXT, description=f"The most tokens that a language model reads, {USUAL_CONTEXT}."
+    )
     prior_weights: Path | None = Field(None, description="Pretrained weights for --model.")
     pretrained_on: str | None = Field(None, description="The data that the pretrained weights were trained on.")
-    tune: Literal["head", "norm", "all", "none"] | None = Field(
-        None, description="What to train in a pretrained network. The default is head."
+    tune: Literal["head", "norm", "lora", "all", "none"] | None = Field(
+        None, description="What to train in a pretrained network. The default is head, or lora for a language model."
     )
     descriptions: Descriptions = Field(default={})
     resolution: int | None = Field(None, ge=8, le=1024, description="The image size that a pretrained network gets.")
@@ -192,7 +245,7 @@ class _Training(Options):
     device: Device = "auto"
 
 
-class Settings(_Training, _Message, _Model, DataOptions):
+class Settings(_Training, _Message, _Model, LossOptions, DataOptions):
     """All the options of one run, as users give them. None means: choose for me."""
 
     def only[Stage](self, stage: Callable[..., Stage]) -> Stage:

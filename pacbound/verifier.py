@@ -10,7 +10,7 @@ from pacbound.format.assumptions import sentences
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.loading import reload_task
 from pacbound.format.data.task import Task
-from pacbound.format.losses import LOSSES
+from pacbound.format.losses import loss_of
 from pacbound.format.priors import kind_of
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError, users_code
@@ -41,13 +41,14 @@ def verify(
     data_dir: StrPath | None = None,
     prior_weights: StrPath | None = None,
     backbone: str | None = None,
+    tokenizer: str | None = None,
     unlabelled: Any = None,
     device: str = "auto",
     no_data: bool = False,
 ) -> Verdict:
     """Check a certificate from its message and the data alone. The verdict is true if the claim holds.
 
-    A dataset, model or projector that is not built in must be given again: nothing that a certificate names is opened.
+    Whatever is not built in must be given again: nothing that a certificate names is opened.
     With `no_data`, only the arithmetic is checked: the errors are not counted, so the claim may still be false.
     """
     claim, folder = arithmetic.located(certificate)
@@ -56,24 +57,24 @@ def verify(
     from pacbound.format.evaluation import choose_device
 
     where, own = choose_device(device), backbone if claim.disagreement or model is None else model
-    kind, given = kind_of(claim, Given(own, projector, prior_weights, folder))
+    kind, given = kind_of(claim, Given(own, projector, prior_weights, folder, tokenizer))
     task = reload_task(claim.dataset, kind.request(given.model, claim.dataset.format), dataset, data_dir)
     if problem := other_data(claim, task):
         return Verdict(claim, (problem,))
     prior = kind.stored(claim, given)
     prior.projector = projector
     try:
-        classifier, loss = rebuild(claim, prior, task.train.x, where), LOSSES[claim.loss]()
+        classifier, loss = rebuild(claim, prior, task.train.x, where), loss_of(task.info, claim.model_options)
     except InputError as error:
         return Verdict(claim, (str(error),))
     with users_code("Running the model"):
         losses, _ = loss.each(classifier.to(where), task.train.x, task.train.y, where)
-    claim, errors = claim.model_copy(update={"dataset": task.info}), int(losses.sum())
-    verdict = judge(claim, losses, task, prior)
+    verdict = judge(claim := claim.model_copy(update={"dataset": task.info}), losses, task, prior)
     if verdict and (claim.claims or claim.disagreement):
         from pacbound.format.further import check_further
 
-        return Verdict(claim, check_further(claim, classifier, prior, task, where, model, unlabelled, data_dir), errors)
+        problems = check_further(claim, classifier, prior, task, where, model, unlabelled, data_dir)
+        return Verdict(claim, problems, verdict.errors)
     return verdict
 
 
@@ -106,12 +107,11 @@ def context(claim: Certificate, task: Task, prior: Prior) -> dict[str, Any]:
     return {"format_version": task.info.format_version, "n": len(task.train), "setting": prior.setting} | stated
 
 
-def judge(claim: Certificate, wrong: np.ndarray, task: Task, prior: Prior) -> Verdict:
-    """`wrong` marks the examples of `task` on which the rebuilt classifier errs."""
-    errors, problems = int(wrong.sum()), []
-    if errors > claim.train_errors:
-        problems.append(f"The classifier makes {errors:,} errors, and the certificate claims {claim.train_errors:,}.")
-    problems += arithmetic.problems(claim) + arithmetic.differences(claim, context(claim, task, prior))
+def judge(claim: Certificate, losses: np.ndarray, task: Task, prior: Prior) -> Verdict:
+    """`losses` are the rebuilt classifier's, on the examples of `task`."""
+    loss, problems = loss_of(task.info, claim.model_options), arithmetic.problems(claim)
+    wrong, problems = losses >= loss.limit, loss.exceeded(claim, losses) + problems
+    problems += arithmetic.differences(claim, context(claim, task, prior))
     if claim.message.decoded().opening.facts != task.facts:
         problems.append("The message was written for other classes than this dataset has.")
     if claim.class_bounds:
@@ -119,4 +119,4 @@ def judge(claim: Certificate, wrong: np.ndarray, task: Task, prior: Prior) -> Ve
 
         if not cover(claim.class_bounds, task.train.y, wrong, len(task.info.classes)):
             problems.append("The errors or the examples in some class are not as the certificate claims.")
-    return Verdict(claim, tuple(problems), errors)
+    return Verdict(claim, tuple(problems), int(wrong.sum()))

@@ -83,6 +83,10 @@ def open_subject(certificate: StrPath | Certificate | None, options: SubjectOpti
     claim, folder = opened(certificate)
     if claim.setting == "held-out" or claim.disagreement:
         raise InputError("This certificate is for a finished model. Name a network itself, with --model and --weights.")
+    if claim.loss != "zero-one":
+        raise InputError(
+            f"This certificate is for --loss {claim.loss}, and the diagnostics are for the rate of errors."
+        )
     dataset = options.dataset if "dataset" in options.model_fields_set else None
     prior = open_prior(claim, Given(options.model, options.projector, options.prior_weights, folder))
     task = reload_task(claim.dataset, prior.request(prior.model, claim.dataset.format), dataset, options.data_dir)

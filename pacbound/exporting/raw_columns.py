@@ -31,7 +31,7 @@ def write_raw_columns(classifier: Classifier, example: Tensor, certificate: Cert
         )
     spellings = find_spellings(info, schema, dataset)
     inner = onnx.load_from_string(write_onnx(classifier, example, certificate))
-    model = with_raw_columns(inner, schema, spellings, [*info.classes, OTHER_CLASS])
+    model = with_raw_columns(inner, schema, spellings, [*info.classes, OTHER_CLASS] if info.classes else [])
     content = model.SerializeToString()
 
     columns = _made_up_columns(schema, spellings)

@@ -38,22 +38,27 @@ class _Nodes(list[Any]):
 def with_raw_columns(
     classifier: ModelProto, schema: TableSchema, spellings: dict[str, Spellings], names: Sequence[str]
 ) -> ModelProto:
-    """`classifier` maps `x` to `logits`, and `names` has a name for each logit."""
+    """`classifier` maps `x` to `logits`, and `names` has a name for each logit, or is empty for a number."""
     model, nodes = compose.add_prefix(classifier, _CLASSIFIERS, rename_functions=False), _Nodes()
     graph, logits = model.graph, model.graph.output[0].type.tensor_type
     features = _numbers(nodes, schema.numbers) if schema.numbers else []
     features += [_one_hot(nodes, c.column, spellings[c.column], len(c.values)) for c in schema.categories]
     nodes.add("Concat", *features, axis=1, output=FEATURES)
     nodes.extend(graph.node)
-    chosen = nodes.add("ArgMax", nodes.add("Identity", graph.output[0].name, output="logits"), axis=1, keepdims=0)
-    nodes.add("Gather", np.array(names, object), chosen, output="prediction")
+    nodes.add("Identity", graph.output[0].name, output="logits")
+    if names:
+        nodes.add(
+            "Gather", np.array(names, object), nodes.add("ArgMax", "logits", axis=1, keepdims=0), output="prediction"
+        )
+    else:
+        nodes.add("Squeeze", "logits", np.array([1], np.int64), output="prediction")
 
     value = helper.make_tensor_value_info
     inputs = [value(number.column, TensorProto.DOUBLE, ["batch"]) for number in schema.numbers]
     inputs += [value(category.column, TensorProto.STRING, ["batch"]) for category in schema.categories]
     outputs = [
         value("logits", logits.elem_type, ["batch", logits.shape.dim[1].dim_value or None]),
-        value("prediction", TensorProto.STRING, ["batch"]),
+        value("prediction", TensorProto.STRING if names else logits.elem_type, ["batch"]),
     ]
     graph.CopyFrom(helper.make_graph(nodes, graph.name, inputs, outputs, graph.initializer))
     if schema.categories:

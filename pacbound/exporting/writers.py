@@ -43,6 +43,8 @@ def write_onnx(classifier: Classifier, example: Tensor, certificate: Certificate
 
 def write_safetensors(classifier: Classifier, example: Tensor, certificate: Certificate) -> bytes:
     """Under the names of the model's own state dict, where the classifier is that model and nothing more."""
+    if not certificate.dataset.classes:
+        raise InputError("A regressor's weights alone lack the target's scale. Export to .pt2 or .onnx.")
     if any(isinstance(part, user.Logits) and part.columns and not part.others for part in classifier.modules()):
         raise InputError(
             "The model has more outputs than the data has classes, and only those for the classes are certified. "

@@ -8,7 +8,7 @@ from pacbound.format import bounds
 from pacbound.format.assumptions import sentences
 from pacbound.format.certificate import Certificate
 from pacbound.format.limits import MAX_ROWS
-from pacbound.format.losses import LOSSES
+from pacbound.format.losses import loss_of
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath, as_path
 from pacbound.format.support.progress import log
@@ -30,11 +30,11 @@ def complexity(claim: Certificate, share: float | None = None) -> float:
 
 def consequences(claim: Certificate) -> dict[str, Any]:
     """The fields that follow from a certificate's bits, errors, n and shares of delta."""
-    message, errors = claim.message.decoded(), min(claim.train_errors, claim.n)
-    exact, added = claim.dataset.format.holds_out and message.choices(), claim.disagreement and claim.disagreement.bound
-    figures = LOSSES[claim.loss]().figures(errors, claim.n, complexity(claim), bool(exact), added or 0)
+    message, loss = claim.message.decoded(), claim.dataset.options.get("loss", "zero-one")
+    exact = bool(claim.dataset.format.holds_out and message.choices())
+    figures = loss_of(claim.dataset, message.fields()["model_options"]).figures(claim, complexity(claim), exact)
     stored = claim.message.model_copy(update=message.lengths())
-    return figures | message.fields() | {"kl_nats": kl_nats(claim), "message": stored}
+    return figures | message.fields() | {"kl_nats": kl_nats(claim), "message": stored, "loss": loss}
 
 
 def problems(claim: Certificate) -> list[str]:
@@ -48,9 +48,9 @@ def problems(claim: Certificate) -> list[str]:
     due_bounds = {"bound": due.pop("bound"), **due.pop("other_bounds")}
     found = [
         f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "
-        f"which give {due_bounds[name]:.6g}."
+        f"which give {least:.6g}."
         for name, value in [("bound", claim.bound), *claim.other_bounds.items()]
-        if value < due_bounds[name] - TOLERANCE
+        if value < (least := due_bounds.get(name, math.inf)) * (1 - TOLERANCE)
     ]
     found += differences(claim, due | {"format_version": claim.dataset.format_version})
     if len(claim.assumption_codes or ()) != len(claim.assumptions) * claim.dataset.format.spells_out:

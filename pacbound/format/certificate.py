@@ -8,10 +8,11 @@ from pydantic import AfterValidator, Field, JsonValue
 from pacbound.format.assumptions import Assumptions
 from pacbound.format.limits import MAX_CLASSES, MAX_EXAMPLE_VALUES, MAX_MESSAGE_BITS, MAX_ROWS
 from pacbound.format.messages import Message, bits, decode
-from pacbound.format.support.records import Count, Document, Fraction, Record
+from pacbound.format.support.records import Count, Document, Fraction, Record, optional
 from pacbound.format.versions import FORMATS, Format
 
 Share = Annotated[float, Field(gt=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[Count, Field(ge=1)]
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Setting = Literal["scratch", "transfer", "data-dependent", "held-out"]
@@ -48,14 +49,20 @@ class DatasetInfo(Record):
     name: str = Field(description="A built-in dataset or a file's name. A verifier opens no path found here.")
     sha256: Sha256 = Field(description="Of the decoded examples; of their order too if a split is used.")
     format_version: Literal[1, 2] = Field(default=1, description="The format whose rules read and prepare the data.")
-    kind: Literal["builtin", "arrays", "table", "images"] = "builtin"
+    kind: Literal["builtin", "arrays", "table", "images", "documents"] = "builtin"
     input_shape: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=8), AfterValidator(_not_huge)]
     input_dtype: Literal["uint8", "float32", "int64"]
-    classes: tuple[str, ...] = Field(min_length=2, max_length=MAX_CLASSES)
+    classes: tuple[str, ...] = Field(max_length=MAX_CLASSES, description="None for numbers or for documents.")
     repeats: Count = Field(default=0, description="Certified examples that are copies of an earlier one.")
-    majority_error: Fraction = Field(description="The error of always guessing the commonest class.")
+    majority_error: Amount = Field(description="The loss of a constant answer, such as the commonest class.")
     options: dict[str, JsonValue] = Field(default={}, description="The data options. Format 1 lists only those in use.")
     preparation: dict[str, JsonValue] | None = Field(default=None, description="Fitted on a split left out of n.")
+    target: tuple[float, float] | None = optional("For numbers: the centre and spread that a prediction is scaled by.")
+
+    @property
+    def outputs(self) -> int:
+        """A number is predicted as the difference of two logits."""
+        return len(self.classes) or 2
 
     @property
     def format(self) -> Format:
@@ -107,20 +114,31 @@ class Disagreement(Record):
     bound: Fraction
 
 
+class MeanLoss(Record):
+    """For a loss that is not a rate of errors. docs/method.md has the inequality."""
+
+    limit: Amount = Field(description="The most that one example can lose.")
+    allowance: Amount = Field(description="Added to each loss, for another machine's rounding.")
+    stake: Annotated[Count, Field(lt=16)] = Field(description="Picks the ceiling T, for 4 more bits.")
+    cautious_mean: Amount = Field(description="T less the geometric mean of T - loss.")
+    bits_per_byte: Amount | None = Field(default=None, description="Measured, and for information only.")
+
+
 class Certificate(Document):
-    """With probability at least 1 - delta over the n examples, the message's classifier errs at most `bound`."""
+    """With probability at least 1 - delta over the n examples, the message's model loses at most `bound`."""
 
     called = "certificate"
 
     format_version: Literal[1, 2]
     loss: str = "zero-one"
-    bound: Fraction
+    bound: Amount
     delta: Annotated[float, Field(gt=0, lt=1)]
     delta_share: Share = Field(default=1.0, description="What is left of delta beside whatever else was tried.")
     n: Positive
-    train_errors: Count = Field(description="Near-ties and non-finite outputs count as errors.")
-    train_error: Fraction
-    test_error: Fraction | None = Field(description="For information only; it never selects a message.")
+    train_errors: Count = Field(description="Losses at the limit, near-ties and non-finite outputs included.")
+    train_error: Amount
+    mean_loss: MeanLoss | None = optional("With it, `bound` and both errors are in the loss's own units.")
+    test_error: Amount | None = Field(description="For information only; it never selects a message.")
     kl_nats: float
     message: MessageInfo
     dim: Count
@@ -135,7 +153,7 @@ class Certificate(Document):
     probe_outputs: ProbeOutputs | None = Field(default=None, description="Outputs on made-up inputs.")
     assumptions: tuple[str, ...]
     assumption_codes: Assumptions | None = Field(default=None, description="Since format 2, these are what is checked.")
-    other_bounds: dict[Literal["binomial", "hoeffding"], Fraction]
+    other_bounds: dict[Literal["binomial", "hoeffding"], Amount]
     class_bounds: ClassBounds | None = None
     claims: tuple[Claim, ...] = Field(default=(), max_length=2000)
     required: dict[str, Fraction] = Field(default={}, description="The most that was asked of each metric.")

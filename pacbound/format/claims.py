@@ -70,6 +70,8 @@ def unsupported(certificate: Certificate, c: float) -> list[str]:
     ):
         found.append("The bound on the disagreement does not follow from its counts.")
     message = certificate.message.decoded()
+    if certificate.loss != "zero-one" and (certificate.claims or other):
+        found.append("Only a certificate for the error can have further claims.")
     if certificate.dataset.format.holds_out and message.choices():
         found += _unpaid(certificate, message)
     return found

@@ -7,9 +7,11 @@ from typing import Any
 from pacbound.format.models import MODELS
 from pacbound.format.support.errors import InputError
 
-BUILT_IN = tuple(name for name in MODELS.kinds if name != "declared")
+BUILT_IN = tuple(name for name in MODELS.kinds if name not in ("declared", "causal", "gpt"))
 # The name of pacbound's own classical learners, which are fitted on a split.
 ENSEMBLE = "ensemble"
+# The built-in language model.
+GPT = "gpt"
 
 
 def is_built_in(model: Any) -> bool:
@@ -22,10 +24,10 @@ def is_hub(model: Any) -> bool:
 
 
 def check_name(model: Any) -> None:
-    named = isinstance(model, str) and (model in (*BUILT_IN, ENSEMBLE) or ":" in model)
+    named = isinstance(model, str) and (model in (*BUILT_IN, ENSEMBLE, GPT) or ":" in model)
     if not (model is None or named or callable(model)):
         raise InputError(
-            f"There is no model {reprlib.repr(model)}. Choose one of {', '.join(BUILT_IN)}, "
+            f"There is no model {reprlib.repr(model)}. Choose one of {', '.join(BUILT_IN)}, {GPT}, "
             "or name your own as file.py:name or package.module:name."
         )
 

@@ -11,6 +11,7 @@ from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import Task
 from pacbound.format.support.errors import InputError
 from pacbound.guards import order
+from pacbound.guards.classes import as_classes
 from pacbound.guards.copies import Copies, look_for_copies
 from pacbound.guards.finding import Finding, matters
 from pacbound.guards.identifiers import look_for_identifiers
@@ -43,7 +44,7 @@ class Dependence:
     """What the data alone shows is looked for once, however many certificates are checked against it."""
 
     def __init__(self, task: Task) -> None:
-        self.task = task
+        self.task = as_classes(task)
 
     @cached_property
     def _copies(self) -> list[Copies]:
@@ -54,8 +55,8 @@ class Dependence:
         return list(look_for_identifiers(self.task))
 
     def check(self, certificate: Certificate, wrong: np.ndarray) -> None:
-        """`wrong` marks the certified rows that count as errors."""
-        data = self.task.info
+        """`wrong` marks the certified rows that count as errors. Of other losses, those above the mean do."""
+        data, wrong = self.task.info, wrong if wrong.dtype == bool else wrong > wrong.mean()
         # The built-in datasets are known, and labels that were drawn here depend on nothing.
         if data.kind == "builtin" or data.options.get("independent") or data.options.get("shuffle_labels"):
             return
@@ -63,12 +64,13 @@ class Dependence:
             raise InputError(f"The rows of {data.name} do not look independent: {problem} {_WAYS_ON}")
 
     def _problems(self, certificate: Certificate, wrong: np.ndarray) -> Iterator[str]:
+        of_limit = " of the loss's limit" * bool(certificate.mean_loss)
         findings = [*self._identifiers, *(copies.finding for copies in self._copies)]
         if order.order_tells_time(self.task):
             findings += [*(copies.in_a_row for copies in self._copies), *order.look_for_streaks(self.task, wrong)]
         for what, bound, errors, n, c, label in _claims(certificate):
             # A claim that is no better than guessing misleads nobody.
-            if bound >= max(1 - 1 / len(self.task.info.classes), 0 if label is None else _HOPELESS):
+            if not of_limit and bound >= max(1 - 1 / len(self.task.info.classes), 0 if label is None else _HOPELESS):
                 continue
             # The estimate for one class rests on fewer probes.
             leeway = 1 if label is None else 2
@@ -79,7 +81,7 @@ class Dependence:
                 if len(sizes) and matters(bound, other := finding.weigh(sizes, errors, n, c), leeway):
                     yield (
                         f"{finding.seen}. So {n:,} rows may be worth only {max(1, n * np.mean(1 / sizes)):,.0f} "
-                        f"examples, and the bound {what}of {stated:.1%} would be nearer {other:.0%}."
+                        f"examples, and the bound {what}of {stated:.1%}{of_limit} would be nearer {other:.0%}."
                     )
             for copies in self._copies:
                 probes = self._probes(copies.finding, label)
@@ -87,7 +89,8 @@ class Dependence:
                 if matters(bound, other := bounds.catoni(errors + share * n, n, c), leeway):
                     yield (
                         f"about {share:.0%} of the certified rows may be right only because the prior was trained on a "
-                        f"copy. With those as errors, the bound {what}of {stated:.1%} would be nearer {other:.0%}."
+                        f"copy. With those as errors, the bound {what}of {stated:.1%}{of_limit} would be nearer "
+                        f"{other:.0%}."
                     )
 
     def _probes(self, finding: Finding, label: int | None) -> np.ndarray:
@@ -113,7 +116,9 @@ def _owed_to_copies(copies: Copies, probes: np.ndarray, wrong: np.ndarray, error
 def _claims(certificate: Certificate) -> Iterator[tuple[str, float, int, int, float, int | None]]:
     """Each bound's name, value, errors, examples, complexity and class."""
     c, classes = arithmetic.complexity(certificate, 1), certificate.dataset.classes
-    yield "", certificate.bound, certificate.train_errors, certificate.n, arithmetic.complexity(certificate), None
+    limit = certificate.mean_loss.limit if certificate.mean_loss else 1
+    errors = round(certificate.train_error / limit * certificate.n)
+    yield "", certificate.bound / limit, errors, certificate.n, arithmetic.complexity(certificate), None
     if each := certificate.class_bounds:
         for label, (name, n) in enumerate(zip(classes, each.examples, strict=True)):
             if n:

@@ -11,9 +11,11 @@ from torch.nn import functional
 from pacbound.format import evaluation
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data.task import Task
+from pacbound.format.losses import loss_of
 from pacbound.format.priors.base import Prior
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
+from pacbound.guards.classes import as_classes
 
 if TYPE_CHECKING:
     from pacbound.training.features import Features
@@ -23,7 +25,7 @@ WAY_OUT = (
     "that is valid whatever it was trained on."
 )
 _SIGNIFICANCE = 1e-3
-_PROBE_EXAMPLES = 10_000
+_PROBE_EXAMPLES, _PROBE_DOCUMENTS = 10_000, 200
 # Names under which a built-in dataset, or a set that contains it, is known. Longer names come before their parts.
 _NAMES = {
     "fashion-mnist": r"f(ashion)? ?mnist",
@@ -70,12 +72,25 @@ def check_against_test_data(task: Task, prior: Prior, stem: torch.nn.Module | No
     """Weights that never saw either set have no reason to prefer the training set. A head is tried on any `stem`."""
     if task.test is None or task.info.options.get("shuffle_labels") or not (stem or prior.complete):
         return "not run"
+    task = as_classes(task)
+    assert task.test
     if prior.complete:
         whole, device = prior.unchanged().to(features.device), features.device
         parts = [(features.of(whole.stem, part.x), part.y) for part in (task.train, task.test)]
         _compare(*(evaluation.predict(whole.body, x, device).wrong(y) for x, y in parts))
     if stem:
         _compare(*_probe_errors(task, stem, features))
+    return "passed"
+
+
+def check_losses(task: Task, prior: Prior, device: torch.device) -> str:
+    """The same for a language model, on a few documents of each set. An error is a loss above the median."""
+    if task.test is None:
+        return "not run"
+    loss, whole = loss_of(task.info, {}), prior.unchanged().to(device)
+    parts = (each.part(Stream(0, "leak probe").sample(len(each), _PROBE_DOCUMENTS)) for each in (task.train, task.test))
+    train, test = (loss.each(whole, part.x, part.y, device)[0] for part in parts)
+    _compare(*(each > np.median([*train, *test]) for each in (train, test)))
     return "passed"
 
 

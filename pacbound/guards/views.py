@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from pacbound.format.certificate import DatasetInfo
+from pacbound.format.losses.language import vocabulary_of
 
 WIDTH = 128
 _SIDE = 24
@@ -18,6 +19,8 @@ def views(data: DatasetInfo) -> dict[str, View]:
     """Each by what it shows. They take a batch as a model gets it."""
     if (data.preparation or {}).get("text") is not None:
         return {"near-copies": lambda x: _runs((x * 255).round().long(), 4)}
+    if data.kind == "documents":
+        return {"near-copies": lambda x: _runs(x[:, 2:], 3 if vocabulary_of(data) > 1000 else 6)}
     if data.input_dtype == "int64":
         return {"near-copies": lambda x: _runs(x, 2)}
     if len(data.input_shape) == 3 and min(data.input_shape[1:]) >= 4:

@@ -10,6 +10,7 @@ import numpy as np
 from pacbound.format.data.related import distinct_rows
 from pacbound.format.data.source import Request, Source
 from pacbound.format.data.splits import split_rows
+from pacbound.format.data.targets import targets_of
 from pacbound.format.data.task import Selection
 from pacbound.format.finished.asking import Asking
 from pacbound.format.finished.source import AnswerSchema, open_answers
@@ -55,7 +56,7 @@ def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, Cert
     from sklearn.base import clone
 
     options = options.model_copy(update={"prior_fraction": options.prior_fraction or _FRACTION})
-    asking = Asking(_for_any_labels(clone(estimator)), options.by)
+    asking = Asking(clone(estimator) if options.for_numbers else _for_any_labels(clone(estimator)), options.by)
     source: Any = open_answers(asking, None, options.dataset, options.data_dir, Request(options.label, options.group))
     rows = training_split(source, options)
     names, y = np.unique(source.labels[rows].astype(str), return_inverse=True)
@@ -67,7 +68,9 @@ def fit_estimator(estimator: Any, options: CertifyOptions) -> tuple[Asking, Cert
     labels = names.astype(np.int64) if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names) else names
     with users_code(f"Fitting {asking.name}"):
         asking.model.fit(
-            asking.as_expected(source.inputs(source.fit(rows).read(AnswerSchema), rows)), labels[y], **weights
+            asking.as_expected(source.inputs(source.fit(rows).read(AnswerSchema), rows)),
+            targets_of(source)[rows] if options.for_numbers else labels[y],
+            **weights,
         )
     return FittedHere(asking.model, options.by), options
 

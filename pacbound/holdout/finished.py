@@ -33,15 +33,17 @@ _ASKED_AGAIN, _LOOKED_AT = 24, 200
 
 def open_finished(asking: Any, options: CertifyOptions, index: int = 0) -> Experiment:
     """`index` is the model's place among the candidates."""
-    deployed, columns = Deployed(asking, options.classes), isinstance(asking, ReadingColumns)
-    task = load_task(options.data, Finished.request(deployed, LATEST))
+    deployed, columns = Deployed(asking, options.classes, options.loss), isinstance(asking, ReadingColumns)
+    task = load_task(options, Finished.request(deployed, LATEST))
     present = np.unique(task.train.y[task.train.y >= 0])
-    if len(present) > 1 and (task.train.x[:, present] < -100).all():
+    if task.info.classes and len(present) > 1 and (task.train.x[:, present] < -100).all():
         classes = listing([task.info.classes[at] for at in present])
         raise InputError(
             f"No answer of {asking.name} is one of the classes: {classes}. Spell them alike, or if it answers with "
             "numbers, list the classes in its order with --classes."
         )
+    if options.loss in ("brier", "log") and not has_scores(task):
+        raise InputError(f"--loss {options.loss} needs scores, and {asking.name} gives only its answers.")
     source: Any = task.source
     hidden = asking.columns(source.inner) if columns else []
     inputs, notes = as_inputs(task, hidden), {}
@@ -59,12 +61,17 @@ def open_finished(asking: Any, options: CertifyOptions, index: int = 0) -> Exper
     return Experiment(task, prior, "", options.delta, cpu, Checkpoints(), task.train, prior_index=index, inputs=inputs)
 
 
+def has_scores(task: Task) -> bool:
+    """It is a fact about the model, which any one example shows."""
+    return bool((np.split(task.train.x[0], 2)[1] > -100).sum() > 1)
+
+
 def check_model(asking: Asking, source: Any, schema: AnswerSchema, rows: np.ndarray, answers: np.ndarray) -> None:
     """Refuse a model that shows it was fitted on these rows, or whose answer depends on what else it is asked."""
     labels = source.labels[rows] if len(source.labels) else None
     if hasattr(asking.model, "predict") and source.kind != "images":
         refuse_fitted_on(asking.model, asking.as_expected(source.inputs(schema, rows)), labels)
-    if isinstance(asking.model, nn.Module):
+    if isinstance(asking.model, nn.Module) and schema.classes:
         _refuse_probability(asking, source.inputs(schema, rows[:_LOOKED_AT]))
     sample = Stream(0, "asked again").permutation(len(rows))[:_ASKED_AGAIN]
     again = [source.prepare(schema.form(), rows[part]) for part in np.split(sample, [2, 4, 6]) if len(part)]
@@ -72,7 +79,10 @@ def check_model(asking: Asking, source: Any, schema: AnswerSchema, rows: np.ndar
         evaluation.predict(nn.Identity(), np.split(each, 2, axis=1)[0], torch.device("cpu"))
         for each in (answers[sample], np.concatenate(again))
     )
-    if ((before.classes != after.classes) & ~before.near_tie).any():
+    moved = not np.allclose(
+        answers[sample, 1], np.concatenate(again)[:, 1], 1e-3, 1e-3 * answers[sample, 1].std(), True
+    )
+    if ((before.classes != after.classes) & ~before.near_tie).any() if schema.classes else moved:
         raise InputError(
             f"{asking.name} gives another answer when it is asked again among other rows, so it is not one classifier. "
             "Look for randomness, or for scaling or ranking within a batch."

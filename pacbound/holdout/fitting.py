@@ -18,30 +18,31 @@ from pacbound.holdout.splitting import FIRST_FRACTION, best_fraction
 from pacbound.preparation import open_experiment, open_task
 from pacbound.priors.fitted import training_rows
 from pacbound.priors.options import PriorOptions
-from pacbound.settings import DataOptions, Settings
+from pacbound.settings import Settings
 from pacbound.training.experiment import Experiment
 from pacbound.training.runtime.checkpoints import Checkpoints
 
 TEXT_BACKBONE, IMAGE_BACKBONE = "hf:sentence-transformers/all-MiniLM-L6-v2", "hf:facebook/dinov2-small"
 # A network takes so long to train that its split is fixed.
 _NETWORK_FRACTION = 0.8
+# A mean loss is pinned down by fewer rows than a small rate of errors.
+_NUMBERS_FRACTION = 0.7
 # Small images are columns like any others, until there are enough of them for a network.
 _FEW_PIXELS, _ENOUGH_IMAGES = 1024, 5000
 
 
 def open_fitted(options: CertifyOptions) -> tuple[Experiment, Settings]:
     """Also gives the settings with which compression could be tried on all the rows."""
-    shared = {
-        name: getattr(options, name)
-        for name in (*DataOptions.model_fields, "delta", "device", "pretrained_on", "descriptions")
+    shared = options.data | {
+        name: getattr(options, name) for name in ("delta", "device", "pretrained_on", "descriptions")
     }
-    first = options.prior_fraction or FIRST_FRACTION
+    first = options.prior_fraction or (_NUMBERS_FRACTION if options.for_numbers else FIRST_FRACTION)
     settings = Settings.of(
         **shared | {"prior_fraction": first}, class_weight=options.class_weight, effort=options.effort
     )
     settings, task = _with_model(settings, options.backbone)
     device = evaluation.choose_device(settings.device)
-    if not options.prior_fraction:
+    if not (options.prior_fraction or options.for_numbers):
         if settings.model == "cnn":
             fraction = _NETWORK_FRACTION
         else:
@@ -67,7 +68,7 @@ def _with_model(settings: Settings, backbone: str | None) -> tuple[Settings, Tas
             if not (backbone := _backbone_for(task)):
                 shape = task.info.input_shape
                 large = len(shape) == 3 and (math.prod(shape) > _FEW_PIXELS or len(task.train) > _ENOUGH_IMAGES)
-                return plain.but(model="cnn") if large else plain, task
+                return plain.but(model="cnn") if large and not plain.for_numbers else plain, task
         log.info(f"The model is fitted on the features of {backbone}. Choose another with --backbone.")
     settings = settings.but(model=backbone)
     return settings, open_task(settings)

@@ -13,6 +13,7 @@ from pacbound.format.data.class_names import indices
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.columns import TableSchema
 from pacbound.format.data.tables.source import ANSWERS, TableSource
+from pacbound.format.data.targets import targets_of
 from pacbound.format.data.task import UNKNOWN, Examples, Task
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
@@ -44,7 +45,9 @@ def with_training_rows(inputs: Task, other: Source) -> Task:
     """With rows that the model was trained on as its split, so that near-copies of them are looked for too."""
     with quietly():
         x = other.prepare(Form.of(inputs.info), rows := np.arange(len(other)))
-    y = indices(other, rows, inputs.info.classes) if len(other.labels) else np.full(len(x), UNKNOWN)
+    y = np.full(len(x), UNKNOWN)
+    if len(other.labels):
+        y = indices(other, rows, inputs.info.classes) if inputs.info.classes else targets_of(other)
     return replace(inputs, prior=Examples(x, y))
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
-from pacbound.settings import ClassWeight, DataOptions, Descriptions, Device, split_commas
+from pacbound.settings import ClassWeight, DataOptions, Descriptions, Device, LossOptions, split_commas
 
 # Each metric that can be required: the rate of errors that it stands for, and whether it is one minus that rate.
 METRICS = {
@@ -56,7 +56,7 @@ class _Model(DataOptions):
     device: Device = "auto"
 
 
-class CertifyOptions(_Model):
+class CertifyOptions(LossOptions, _Model):
     """Guarantee"""
 
     positive: Annotated[str, BeforeValidator(str)] | None = Field(
@@ -81,5 +81,6 @@ class CertifyOptions(_Model):
         return self.fresh or self.trained_on is not None
 
     @property
-    def data(self) -> DataOptions:
-        return DataOptions.of(**{name: getattr(self, name) for name in DataOptions.model_fields})
+    def data(self) -> dict[str, Any]:
+        """The options that say what is certified."""
+        return {name: getattr(self, name) for name in (*DataOptions.model_fields, *LossOptions.model_fields)}

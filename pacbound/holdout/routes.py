@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from pacbound.certified import Certified
 from pacbound.certifying import Counted, certify
 from pacbound.format import evaluation
@@ -18,7 +16,7 @@ from pacbound.format.support.progress import log
 from pacbound.holdout import disagreement
 from pacbound.holdout.claims import claims_for
 from pacbound.holdout.estimators import fit_estimator, is_unfitted
-from pacbound.holdout.finished import open_finished
+from pacbound.holdout.finished import has_scores, open_finished
 from pacbound.holdout.fitting import open_fitted
 from pacbound.holdout.inspecting import quietly
 from pacbound.holdout.options import CertifyOptions
@@ -65,14 +63,9 @@ def _finished(models: list[Asking], options: CertifyOptions, unfitted: bool) -> 
         if unfitted:
             asking, options = fit_estimator(models[index].model, options)
         experiment, picks = open_finished(asking, options, index), options.pick_threshold or bool(options.score)
-        if picks and not _has_scores(experiment):
+        if picks and not has_scores(experiment.task):
             raise InputError(f"--pick-threshold needs scores, and {asking.name} gives only its answers.")
-        yield _held_out(experiment, options, 1 / len(candidates), picks or (unfitted and _has_scores(experiment)))
-
-
-def _has_scores(experiment: Experiment) -> bool:
-    """It is a fact about the model, which any one example shows."""
-    return bool((np.split(experiment.task.train.x[0], 2)[1] > -100).sum() > 1)
+        yield _held_out(experiment, options, 1 / len(candidates), picks or (unfitted and has_scores(experiment.task)))
 
 
 def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
@@ -107,7 +100,11 @@ def _held_out(experiment: Experiment, options: CertifyOptions, share: float, pic
 
 
 def _asked(experiment: Experiment, options: CertifyOptions) -> Experiment:
-    return replace(experiment, claims=claims_for(experiment.task, options), required=options.require)
+    return replace(
+        experiment,
+        claims=() if "loss" in experiment.task.info.options else claims_for(experiment.task, options),
+        required=options.require,
+    )
 
 
 def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
@@ -115,6 +112,22 @@ def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
     finished, vouched = columns or (models > 0 and not unfitted), options.vouched
     rates = options.positive is not None or options.each_class or options.by
     conflicts = [
+        *options.loss_conflicts(),
+        (options.loss == "bits-per-token", "Bound a finished language model with `compute --tune none`."),
+        *(
+            (
+                options.loss not in (None, "zero-one") and getattr(options, name) not in (None, False, {}),
+                f"{flag(name)} is for the rate of errors.",
+            )
+            for name in (
+                "require",
+                "each_class",
+                "by",
+                "class_weight",
+                *["positive"] * (options.for_numbers or not options.score),
+            )
+        ),
+        (options.loss not in (None, "zero-one") and compared, "--unlabelled is for the rate of errors."),
         (models and columns, "Give either --model, or its answers with --prediction."),
         ("dataset" not in options.model_fields_set and (models or columns), "Name the examples with --dataset."),
         (

@@ -22,8 +22,12 @@ from pacbound.training.features import StoredFeatures
 def fit_prior(task: Task, options: PriorOptions, device: torch.device, *_: object) -> Prior:
     # scikit-learn takes a second to import.
     from pacbound.priors.ensemble.mixing import fit_ensemble, learners_for
+    from pacbound.priors.ensemble.regressors import fit_regressors
 
     backbone, x, y = training_rows(task, options, device)
+    if task.info.target:
+        centre, spread = task.info.target
+        return Fitted(task.info, backbone, fit_regressors(x, (y - centre) / spread, embedded=backbone is not None))
     weights = class_weights(options.class_weight, task.info.classes, y)
     learners = learners_for(x.shape[1], len(weights), embedded=backbone is not None)
     if isinstance(backbone, Named):
@@ -41,7 +45,7 @@ def training_rows(task: Task, options: PriorOptions, device: torch.device) -> tu
         x = Standardized()(StoredFeatures(device).of(backbone.stem_at(0), task.prior.x).cpu())
     else:
         x = evaluation.as_input(task.prior.x).flatten(1).float()
-    known = task.prior.y != UNKNOWN
+    known = (task.prior.y != UNKNOWN) | (not task.info.classes)
     if len(np.unique(task.prior.y[known])) < 2 or known.sum() < 10:
         raise InputError(
             f"The {known.sum()} examples of {task.info.name} that are left to train on are too few or alike."

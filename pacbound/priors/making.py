@@ -4,12 +4,16 @@ from collections.abc import Callable
 
 import torch
 
+from pacbound.format import evaluation
 from pacbound.format.data.task import Task
+from pacbound.format.layers.scoring import NextToken
 from pacbound.format.names import display_name
 from pacbound.format.priors import user
 from pacbound.format.priors.architecture import Architecture
 from pacbound.format.priors.base import Prior, Seeded
+from pacbound.format.priors.language import OwnCausal, Tokenized
 from pacbound.format.priors.trained import Tunable
+from pacbound.format.support.errors import users_code
 from pacbound.format.support.modules import copy_of
 from pacbound.format.support.progress import log
 from pacbound.guards import audit, tracing
@@ -33,6 +37,14 @@ def _from_scratch(task: Task, options: PriorOptions, *_: object) -> Prior:
     return prior
 
 
+def _own_causal(task: Task, options: PriorOptions, *_: object) -> Prior:
+    prior = OwnCausal(task.info, options.reader)
+    audit.check_blank_model(copy_of(prior.module), prior.plain)
+    with users_code("Running the model"):
+        NextToken(prior.module).refuse_looking_ahead(evaluation.as_input(task.train.x[:1]))
+    return prior
+
+
 _MAKERS: dict[str, Callable[..., Prior]] = {
     "seeded": lambda task, *_: Seeded(task.info),
     "architecture": _from_scratch,
@@ -41,12 +53,14 @@ _MAKERS: dict[str, Callable[..., Prior]] = {
     "split": split.train_prior,
     "fitted": fitted.fit_prior,
     "bottleneck": bottleneck.train_prior,
+    "tokenizer": lambda task, options, *_: Tokenized(task.info, options.reader),
+    "causal": _own_causal,
+    "causal-hub": pretrained.causal_from_hub,
 }
 
 
 def architecture_of(prior: Prior) -> str:
     """Tells apart the code of priors whose weights have the same shapes, for sweeps and checkpoints."""
-    model = (
-        tracing.fingerprint(prior.module, user.probe(prior.data)) if isinstance(prior, Architecture | Tunable) else ""
-    )
+    own, inputs = isinstance(prior, Architecture | Tunable | OwnCausal), getattr(prior, "plain", prior.data)
+    model = tracing.fingerprint(prior.module, user.probe(inputs)) if own else ""  # type: ignore[attr-defined]
     return model + ("" if prior.projector is None else tracing.projector_fingerprint(prior.projector))

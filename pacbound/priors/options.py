@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pacbound.format.names import ENSEMBLE, is_built_in, is_hub
+from pacbound.format.names import ENSEMBLE, GPT, is_built_in, is_hub
 from pacbound.format.projectors import PROJECTORS
 
 
@@ -23,10 +23,15 @@ class PriorOptions:
     descriptions: dict[str, str]
     effort: str
     seed: int
+    loss: str | None
+    tokenizer: str | None
+    context: int | None
 
     @property
     def kind(self) -> str:
         """Its name in the registry of priors."""
+        if self.loss == "bits-per-token":
+            return "causal-hub" if is_hub(self.model) else "tokenizer" if self.model == GPT else "causal"
         if self.prior_fraction and (is_hub(self.model) or self.model == ENSEMBLE):
             return "fitted"
         if is_hub(self.model):
@@ -39,7 +44,16 @@ class PriorOptions:
 
     @property
     def is_transfer(self) -> bool:
-        return self.kind in ("hub", "weights")
+        return self.kind in ("hub", "weights", "causal-hub")
+
+    @property
+    def reader(self) -> Any:
+        """The model, as its kind of prior takes it to say how the data is read."""
+        if not self.context:
+            return self.model
+        from pacbound.format.priors.language import Reader
+
+        return Reader(self.model, self.tokenizer or self.model, self.context)
 
     @property
     def own_projector(self) -> Any:

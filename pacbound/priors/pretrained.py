@@ -14,6 +14,7 @@ from pacbound.format.priors import user
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.batch_statistics import refuse_batch_dependence
 from pacbound.format.priors.hub import Hub
+from pacbound.format.priors.language import HubCausal
 from pacbound.format.priors.named import Named
 from pacbound.format.priors.trained import Pretrained
 from pacbound.format.priors.weights import read_weights, weights_of
@@ -32,6 +33,10 @@ _PUBLISHED = {
     "hf:distilbert/distilbert-base-uncased": "BookCorpus and Wikipedia",
     "hf:sentence-transformers/all-*": "about a billion sentence pairs from the web, by its model card",
     "hf:google/siglip-*": "WebLI, images and texts from the web (Zhai et al. 2023)",
+    "hf:EleutherAI/pythia-*": "the Pile, which includes web pages (Gao et al. 2020)",
+    "hf:distilgpt2": "OpenWebText, web pages that Reddit linked to",
+    "hf:distilbert/distilgpt2": "OpenWebText, web pages that Reddit linked to",
+    "hf:HuggingFaceTB/SmolLM2-*": "web pages and code: FineWeb-Edu, DCLM and The Stack, by its model card",
     "timm:resnet*.a1_in1k": "ImageNet-1k",
 }
 
@@ -62,9 +67,13 @@ def from_hub(task: Task, options: PriorOptions, *_: object) -> Prior:
     return Hub(task.info, options.model, source, classifier=options.tune == "none")
 
 
+def causal_from_hub(task: Task, options: PriorOptions, *_: object) -> Prior:
+    return HubCausal(task.info, options.reader, _checked_source(task, options))
+
+
 def knows_the_names(task: Task, options: PriorOptions) -> bool:
     """Whether the backbone can make a head from the names of the classes alone."""
-    words = all(re.search(r"[^\W\d_]", name) for name in task.info.classes)
+    words = bool(task.info.classes) and all(re.search(r"[^\W\d_]", name) for name in task.info.classes)
     plain = options.tune in (None, "head", "none") and not options.resolution
     return words and plain and task.info.format.holds_out and has_text_side(options.model)
 
@@ -88,6 +97,8 @@ def _checked_source(task: Task, options: PriorOptions) -> str:
 
 def check_weights(task: Task, prior: Prior, options: PriorOptions, features: Features) -> str:
     """Refuse a network that is random, or has plainly seen the data. The result is the certificate's `leak_check`."""
+    if isinstance(prior, HubCausal):
+        return leaks.check_losses(task, prior, features.device)
     head = Header(options={"tune": 0, "kept": 0, "resolution": options.resolution or 0})
     network = prior.unchanged() if options.tune == "none" else prior.network(head)
     # Features are computed once, so randomness in them would otherwise show only when `verify` failed.

@@ -11,8 +11,8 @@ from pacbound.format.certificate import Certificate
 from pacbound.format.messages.codebooks import Grid, Quantized
 from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
-from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.summary import Point, grouped, lowest
+from pacbound.reporting.units import amount_up, is_rate, name_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,10 +68,10 @@ def shuffles(points: Sequence[Point]) -> Drawing | None:
             groups = {x: grouped(group, "model").get(model) for x, (_, group) in enumerate(datasets)}
             found = {x - 0.4 + (index + 0.5) * width: lowest(group).bound or 1 for x, group in groups.items() if group}
             bars = axes.bar(list(found), list(found.values()), width * 0.92, label=label(model or "model searched"))
-            axes.bar_label(bars, list(map(percent_up, found.values())), fontsize=7, padding=2)
+            axes.bar_label(bars, [amount_up(each, points[0].loss) for each in found.values()], fontsize=7, padding=2)
         names = (grids.describe(group[0].options, _SHUFFLES) or "as given" for _, group in datasets)
         axes.set_xticks(range(len(datasets)), [name.replace(", ", ",\n") for name in names])
-        _percent(axes, "bound")
+        _scale(axes, points[0].loss, "bound")
         _legend(axes)
 
     caption = (
@@ -119,8 +119,10 @@ def heat_map(points: Sequence[Point], best: Point) -> Drawing | None:
     return draw("heat-map", "The bound by d and L", caption, paint)
 
 
-def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing:
-    """Contours hold for one n, so only the points that share the best's are shown."""
+def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing | None:
+    """Contours hold for one n and for a rate, so only the points that share the best's n are shown."""
+    if best.mean_loss:
+        return None
     shown = [(point.bits or 2, point.train_error or 0.0) for point in points if point.n == best.n]
     lengths, errors = np.array([(best.message.bits, best.train_error), *shown]).T
     longest, highest = max(1.25 * lengths.max(), 16), min(1.0, max(1.3 * errors.max(), best.bound))
@@ -145,7 +147,7 @@ def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing:
         axes.plot(lengths[1:], errors[1:], "o", color=COLOURS[0], alpha=0.8, clip_on=False)
         axes.plot(lengths[0], errors[0], **_STAR)
         axes.set(xlim=(0, longest), xlabel="message length in bits")
-        _percent(axes, "train error")
+        _scale(axes, best.loss, "train error")
         axes.set_ylim(0, highest)
         axes.grid(False)
 
@@ -156,7 +158,7 @@ def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing:
 def training_curve(certificate: Certificate) -> Drawing | None:
     curve = certificate.training.get("curve")
     errors = (
-        [error for error in curve if isinstance(error, float) and 0 <= error <= 1] if isinstance(curve, list) else []
+        [error for error in curve if isinstance(error, float) and 0 <= error < 1e31] if isinstance(curve, list) else []
     )
     if len(errors) < 2:
         return None
@@ -169,7 +171,7 @@ def training_curve(certificate: Certificate) -> Drawing | None:
         axes.axhline(certificate.bound, color=INK, lw=1, label="bound")
         axes.set_xlabel("epoch" if "lr" in certificate.training else "round of L-BFGS")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        _percent(axes, "error")
+        _scale(axes, certificate.loss)
         axes.legend()
 
     caption = "A curve that is still falling wants more epochs. The step up to the dashed line is what rounding cost."
@@ -236,14 +238,17 @@ def _curves(axes: "Axes", points: Sequence[Point], series: Callable[[Point], str
     axes.set_xscale("log")
     axes.minorticks_off()
     axes.set_xticks(apart, [f"{tick:,}" for tick in apart])
-    _percent(axes, "error")
+    _scale(axes, points[0].loss)
     _legend(axes)
 
 
-def _percent(axes: "Axes", name: str) -> None:
-    axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-    axes.set_ylabel(name)
-    axes.set_ylim(0, min(1.08, 1.05 * axes.get_ylim()[1]))
+def _scale(axes: "Axes", loss: str, name: str = "") -> None:
+    axes.set_ylabel(name or name_of(loss))
+    if is_rate(loss):
+        axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+        axes.set_ylim(0, min(1.08, 1.05 * axes.get_ylim()[1]))
+    else:
+        axes.yaxis.set_major_formatter("{x:,g}")
     axes.grid(axis="y")
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pacbound.reporting.percentages import percent_up
 from pacbound.reporting.summary import Coordinates, Point, Sweep, grouped
+from pacbound.reporting.units import amount_up
 
 QUANTIZER_AXES = ("quantizer", "levels", "step")
 _WORDS = {
@@ -95,7 +95,7 @@ def grid(points: Sequence[Point]) -> Grid:
 
 
 def outcome(point: Point) -> str:
-    return {"failed": "failed", "pending": "not run"}.get(point.status) or percent_up(point.bound or 1)
+    return {"failed": "failed", "pending": "not run"}.get(point.status) or amount_up(point.bound or 1, point.loss)
 
 
 def edge_notices(sweep: Sweep) -> list[str]:

@@ -14,6 +14,7 @@ from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wo
 from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, TextTable, Tiles
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
+from pacbound.reporting.units import amount, amount_up
 from pacbound.stored import opened
 
 
@@ -111,8 +112,8 @@ def _figures(drawn: Sequence[drawing.Drawing | None]) -> Figures:
 
 def _headline(certificate: Certificate) -> list[Block]:
     tiles = [
-        ("Bound", percent_up(certificate.bound)),
-        (wording.error_name(certificate), f"{certificate.train_error:.2%}"),
+        ("Bound", amount_up(certificate.bound, certificate.loss)),
+        (wording.error_name(certificate), amount(certificate.train_error, certificate.loss)),
         *[("Message", f"{certificate.message.bits:,} bits")] * bool(certificate.dim),
         ("Examples", f"{certificate.n:,}"),
     ]
@@ -121,7 +122,7 @@ def _headline(certificate: Certificate) -> list[Block]:
     return [Tiles(tiles), *control, *wording.remarks(certificate)]
 
 
-def _details(certificate: Certificate, file: str, more: list[drawing.Drawing]) -> list[Section]:
+def _details(certificate: Certificate, file: str, more: list[drawing.Drawing | None]) -> list[Section]:
     drawn = (
         [
             figures.where_the_bits_went(certificate),
@@ -159,9 +160,11 @@ def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
         own["--backbone" if certificate.disagreement else "--model"] = certificate.model.removeprefix("file:")
     if certificate.disagreement:
         own |= {"--model": certificate.disagreement.model.removeprefix("file:"), "--unlabelled": "DATA"}
+    if data.options.get("tokenizer", "bytes") != "bytes":
+        own["--tokenizer"] = str(data.options["tokenizer"])
     if prior and prior.projector:
         own["--projector"] = prior.projector
-    if prior and prior.pretrained_on is not None and not {"classifier", "backbone"} & set(prior.options):
+    if prior and prior.pretrained_on is not None and not {"classifier", "backbone", "tokenizer"} & set(prior.options):
         own["--prior-weights"] = "WEIGHTS"
     command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
     advice = "This page only shows what the certificate claims. To check it, run this in the page's folder"
@@ -206,5 +209,7 @@ _NUMBERS = ("Bound", "Train error", "Bits", "Test error")
 
 
 def _numbers(point: Point) -> tuple[str, ...]:
-    train, test = ("" if error is None else f"{error:.2%}" for error in (point.train_error, point.test_error))
+    train, test = (
+        "" if error is None else amount(error, point.loss) for error in (point.train_error, point.test_error)
+    )
     return grids.outcome(point), train, f"{point.bits:,}" if point.bits else "", test

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, computed_field, model_validator
 
-from pacbound.format.certificate import Certificate
-from pacbound.format.support.records import Count, Document, Fraction, Record
-from pacbound.reporting.percentages import percent_up
+from pacbound.format.certificate import Amount, Certificate
+from pacbound.format.support.records import Count, Document, Record
 from pacbound.reporting.spreadsheet import to_csv
+from pacbound.reporting.units import amount_up
 
 SUMMARY, SPREADSHEET, PAGE, FIGURES, POINTS = "sweep.json", "sweep.csv", "report.html", "figures", "points"
 # The axes that change which examples are certified. No best is chosen across them.
@@ -49,9 +49,10 @@ class Point(Record):
     error: str | None = None
     # The index, in priors.json, that the message pays for.
     prior: Count | None = None
-    bound: Fraction | None = None
-    train_error: Fraction | None = None
-    test_error: Fraction | None = None
+    loss: str = "zero-one"
+    bound: Amount | None = None
+    train_error: Amount | None = None
+    test_error: Amount | None = None
     bits: Count | None = None
     n: Count | None = None
     # As they were asked for, or else as the search found them.
@@ -73,7 +74,9 @@ class Point(Record):
         return f"{POINTS}/{self.name}.json"
 
     def finished(self, certificate: Certificate, prior: int | None) -> Self:
-        figures = {name: getattr(certificate, name) for name in ("bound", "train_error", "test_error", "n", "seconds")}
+        figures = {
+            name: getattr(certificate, name) for name in ("loss", "bound", "train_error", "test_error", "n", "seconds")
+        }
         shape = {name: getattr(self.options, name) or getattr(certificate, name) for name in ("model", "dim", "levels")}
         where = {"status": "done", "error": None, "prior": prior, "certificate": self.path}
         return self.model_copy(update={**figures, **shape, **where, "bits": certificate.message.bits})
@@ -115,7 +118,7 @@ class Sweep(Document, extra="ignore"):
         return f"best-{dataset}.json" if self.mixed else "best.json"
 
     def to_csv(self) -> str:
-        results = [name for name in Point.model_fields if name != "options"]
+        results = [name for name in Point.model_fields if name not in ("options", "loss")]
         axes = [name for name in Coordinates.model_fields if name not in results]
 
         def cell(point: Point, name: str) -> object:
@@ -126,7 +129,9 @@ class Sweep(Document, extra="ignore"):
         return to_csv(results + axes, ([cell(point, name) for name in results + axes] for point in self.points))
 
     def __str__(self) -> str:
-        bests = (f"{name}: {percent_up(point.bound or 1)} ({point.name})" for name, point in self.bests.items())
+        bests = (
+            f"{name}: {amount_up(point.bound or 1, point.loss)} ({point.name})" for name, point in self.bests.items()
+        )
         return f"{len(self.done)} of {len(self.points)} points done. Best on " + ("; ".join(bests) or "nothing")
 
 

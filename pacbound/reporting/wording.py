@@ -13,33 +13,60 @@ from pacbound.format.messages.tree import InTree
 from pacbound.format.models import MODELS, TUNES
 from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.statements import described, unmet
+from pacbound.reporting.units import amount, amount_up, is_rate
 from pacbound.settings import flag
 
 # A bound is loose if it is over this share of the error of always guessing the commonest class.
 _LOOSE = 0.25
 _NEARLY_SURE = 5
+# Options that other sentences speak of.
+_SAID = ("independent", "loss", "cap", "tolerance", "smoothing")
 
 
 def guarantee(certificate: Certificate) -> str:
     c, codes = certificate, certificate.assumption_codes or {}
-    model = f"this {c.model} classifier"
+    model = f"this {c.model} {'classifier' if c.dataset.classes else 'model'}"
     if c.disagreement or c.setting == "held-out":
         model = (c.disagreement or c).model.removeprefix("file:").replace("column:", "the model behind the column ")
     if isinstance(message := c.message.decoded(), Threshold):
         name, odds = c.dataset.classes[message.positive], message.threshold
         model += f", made to answer '{name}' whenever its log-odds are over {odds:.6g},"
-    examples = f"the {c.n:,} certified examples of {c.dataset.name}"
+    examples = f"the {c.n:,} certified {_examples(c)} of {c.dataset.name}"
     examples = f", {examples} and {c.disagreement.examples:,} unlabelled ones" if c.disagreement else f" and {examples}"
     fresh = ", and that the model never saw them, as its author states" if "fresh" in codes else ""
     fresh = ", and that the model never saw the unlabelled ones" if c.disagreement else fresh
     return (
-        f"With {confidence(c.delta)} confidence, {model} errs on at most {percent_up(c.bound)} of new examples, "
+        f"With {confidence(c.delta)} confidence, {model} {_promise(c)}, "
         f"provided that they{examples} are independent draws from one distribution{fresh}."
     )
 
 
+def _examples(c: Certificate) -> str:
+    return "documents" if c.dataset.kind == "documents" else "examples"
+
+
+def _promise(c: Certificate) -> str:
+    bound, options = amount_up(c.bound, c.loss), c.dataset.options
+    cap, tolerance, smoothing = (f"{options.get(name) or 0:,.12g}" for name in ("cap", "tolerance", "smoothing"))
+    return {
+        "zero-one": f"errs on at most {bound} of new examples",
+        "tolerance": f"is off by more than {tolerance} on at most {bound} of new examples",
+        "mae": f"is off by at most {bound} on average on new examples, counting no error as more than {cap}",
+        "brier": f"has a mean Brier score of at most {bound} on new examples",
+        "log": f"has a mean log loss of at most {bound} nats on new examples, with a smoothing of {smoothing}",
+        "bits-per-token": f"needs at most {bound} bits per token on average for new documents",
+    }[c.loss]
+
+
+def _constant(c: Certificate) -> str:
+    if c.loss == "bits-per-token":
+        return "Guessing every token evenly"
+    return "Always giving the classes' shares" if c.dataset.classes else "Always predicting the best constant"
+
+
 def error_name(certificate: Certificate) -> str:
-    name = "Train error" if certificate.dim or certificate.setting == "scratch" else "Hold-out error"
+    name = "Train" if certificate.dim or certificate.setting == "scratch" else "Hold-out"
+    name += " error" if is_rate(certificate.loss) or certificate.loss == "mae" else " loss"
     return f"Surrogate's {name.lower()}" if certificate.disagreement else name
 
 
@@ -70,6 +97,9 @@ def remarks(certificate: Certificate) -> list[str]:
     if isinstance(message := certificate.message.decoded(), Constant):
         answer = "".join(data.classes[message.answer :][:1])
         found.append(f"This classifier always answers '{answer}': no trained message did better. Try `certify`.")
+    elif certificate.loss != "zero-one":
+        worse = ", so this bound is no better" * (certificate.bound >= data.majority_error)
+        found.append(f"{_constant(certificate)} gets {amount(data.majority_error, certificate.loss)} here{worse}.")
     elif certificate.bound >= data.majority_error:
         found.append(
             f"That is no better than always guessing the commonest class, which errs on {data.majority_error:.2%}."
@@ -78,7 +108,7 @@ def remarks(certificate: Certificate) -> list[str]:
         found.append("This is a hold-out bound: the certified examples had no part in training the classifier.")
     if data.options.get("independent"):
         found.append("That the rows are independent is the author's statement (--independent). It was not checked.")
-    if options := {name: value for name, value in data.options.items() if value and name != "independent"}:
+    if options := {name: value for name, value in data.options.items() if value and name not in _SAID}:
         chosen = (flag(name) if value is True else f"{flag(name)} {value}" for name, value in options.items())
         found.append(f"The examples were chosen and labelled with {' '.join(chosen)}.")
     if data.repeats:
@@ -105,7 +135,7 @@ def remarks(certificate: Certificate) -> list[str]:
 
 
 def _why_loose(c: Certificate) -> Iterator[str]:
-    if not c.dim or c.disagreement or c.bound < _LOOSE * c.dataset.majority_error:
+    if not c.dim or c.disagreement or c.mean_loss or c.bound < _LOOSE * c.dataset.majority_error:
         return
     points = f"Of the bound's {100 * c.bound:.1f} points, {100 * c.train_error:.1f} are errors and the rest are bits."
     if c.train_error > c.bound / 2:
@@ -121,12 +151,22 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     c, parts = certificate, certificate.message.breakdown
     options = ", ".join(_model_options(c))
     rows = [
-        ("Bound", f"{percent_up(c.bound)} ({c.setting})"),
-        (error_name(c), f"{c.train_error:.2%} ({c.train_errors:,} of {c.n:,})"),
-        ("Test error", "no test data" if c.test_error is None else f"{c.test_error:.2%} (for information only)"),
+        ("Bound", f"{amount_up(c.bound, c.loss)} ({c.setting})"),
+        (
+            error_name(c),
+            f"{amount(c.train_error, c.loss)} ({c.train_errors:,} of {c.n:,}{' at the limit' * bool(c.mean_loss)})",
+        ),
+        (
+            f"Test {error_name(c).split()[-1]}",
+            "no test data" if c.test_error is None else f"{amount(c.test_error, c.loss)} (for information only)",
+        ),
         ("Model", f"{c.model} ({options})" if options else c.model),
     ]
     rows += [(what, f"{limit}; seen: {seen}") for what, limit, seen in map(described, c.claims)]
+    if c.mean_loss and c.mean_loss.bits_per_byte is not None:
+        rows.append(("Bits per byte", f"{c.mean_loss.bits_per_byte:.3f} (measured)"))
+        if hoeffding := c.other_bounds.get("hoeffding"):
+            rows.append(("SubLoRA's inequality", f"{amount_up(hoeffding, c.loss)} (for comparison only)"))
     if c.dim:
         rows.append(("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{k} {bits:,}" for k, bits in parts.items())))
         code = "a path in a tree" if isinstance(c.message.decoded(), InTree) else f"{c.levels} levels"

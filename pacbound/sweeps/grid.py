@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbound.conflicts import check_settings
+from pacbound.conflicts import check_settings, completed
 from pacbound.format.models import MODELS
 from pacbound.format.names import display_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
@@ -44,7 +44,7 @@ def expand(options: dict[str, Any]) -> list[Settings]:
     points: dict[tuple[Any, ...], Settings] = {}
     for values in itertools.product(*lists.values()):
         asked = base.but(**{name: value for name, value in zip(lists, values, strict=True) if value is not None})
-        for point in _fitted(asked, only_lattice):
+        for point in _fitted(completed(asked), only_lattice):
             check_settings(point)
             code = (each if isinstance(each, str) else id(each) for each in (point.model, point.projector))
             if points.setdefault((*code, coordinates(point)), point).quantizer != point.quantizer:

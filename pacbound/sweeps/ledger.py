@@ -16,6 +16,7 @@ from pacbound import files
 from pacbound.format.certificate import DatasetInfo, PriorInfo
 from pacbound.format.names import is_built_in
 from pacbound.format.priors import user
+from pacbound.format.priors.language import OwnCausal
 from pacbound.format.priors.weights import read_weights, weights_of, weights_sha256
 from pacbound.format.support.errors import InputError
 from pacbound.guards import tracing
@@ -32,11 +33,14 @@ def recipe(options: PriorOptions, data: DatasetInfo) -> Recipe:
 
 
 def _model_recipe(options: PriorOptions, data: DatasetInfo) -> Recipe:
-    if options.kind == "seeded":
+    if options.kind in ("seeded", "tokenizer"):
         # The message names a built-in model and its seed, and pays for both.
         return {"model": "built-in"}
     made: Recipe = {"model": options.model}
-    if options.kind == "hub":
+    if options.kind == "causal":
+        prior = OwnCausal(data, options.reader)
+        return {"architecture": tracing.fingerprint(prior.module, user.probe(prior.plain))}
+    if options.kind in ("hub", "causal-hub"):
         return made | {"classifier": options.tune == "none"}
     if not (options.model is None or is_built_in(options.model) or options.kind == "fitted"):
         network = user.instantiate(options.model, data)

@@ -64,7 +64,9 @@ def _jobs(group: list[Settings], data: DatasetInfo, folder: Folder) -> tuple[lis
         costly = prior if at.prior_fraction else experiment if is_hub(settings.model) else None
         jobs[point.name] = Job(
             point,
-            changes={name: getattr(settings, name) for name in (*grid.AXES, "model_options")},
+            changes={
+                name: getattr(settings, name) for name in (*grid.AXES, "model_options", "loss", "context", "tokenizer")
+            },
             data_sha256=data.sha256,
             rules=data.format,
             recipe=recipe,

@@ -16,6 +16,7 @@ from pacbound.format.priors.weights import read_weights, weights_of, weights_sha
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Document, Record
 from pacbound.format.versions import FORMATS, LATEST, Format
+from pacbound.priors.options import PriorOptions
 from pacbound.settings import Settings, flag
 from pacbound.sweeps.grid import AXES
 
@@ -77,13 +78,14 @@ class Setup(Document):
         ]
         if not forms:
             return
+        prior = settings.only(PriorOptions)
         name, seen, kind = max(
             forms, key=lambda item: (not item[1].info.options.get("shuffle_labels"), item[1].examples)
         )
         if name == form:
             return
         try:
-            request = PRIORS[kind].request(settings.model, self.format)
+            request = PRIORS[prior.kind if prior.context else kind].request(prior.reader, self.format)
             if reload_task(seen.info, request, settings.dataset, settings.data_dir).info.sha256 == seen.info.sha256:
                 return
         except InputError as error:

@@ -25,7 +25,13 @@ def encode(opening: Opening, header: Header, quantized: Quantized | Path) -> str
     if isinstance(quantized, Path):
         return _opening(opening) + _kind("tree") + _header(header) + quantized.bits
     symbols = encode_symbols(quantized.symbols, quantized.levels, isinstance(quantized.codebook, Grid))
-    return _opening(opening) + (_kind("shaped") if header.shaped else "1") + _header(header) + _codebook(quantized.codebook) + symbols
+    return (
+        _opening(opening)
+        + (_kind("shaped") if header.shaped else "1")
+        + _header(header)
+        + _codebook(quantized.codebook)
+        + symbols
+    )
 
 
 def _header(header: Header) -> str:

@@ -1,5 +1,6 @@
 """What the runs on one dataset and prior share: the data, a stem's features and the stages already trained."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,16 +12,18 @@ from pacbound.format.layers import filters
 from pacbound.format.messages import Opening
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models import MODELS, TUNES
-from pacbound.format.priors.base import Prior, Seeded
+from pacbound.format.priors.architecture import Architecture
+from pacbound.format.priors.base import Prior
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.projectors.base import Projector
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.projectors.subspace import network_of
 from pacbound.guards import audit, tracing
-from pacbound.format.priors.architecture import Architecture
 from pacbound.guards.dependence import Dependence
+from pacbound.training import objective
 from pacbound.training.features import Features
 from pacbound.training.head.problem import HeadProblem
+from pacbound.training.network.language import LanguageProblem
 from pacbound.training.network.problem import NetworkProblem
 from pacbound.training.options import SubspaceOptions
 from pacbound.training.problem import Problem, training_sample
@@ -61,7 +64,7 @@ class Experiment:
 
     @property
     def declares_model(self) -> bool:
-        return not isinstance(self.prior, Seeded)
+        return self.prior.kind not in ("seeded", "tokenizer")
 
     @cached_property
     def dependence(self) -> Dependence:
@@ -78,7 +81,14 @@ class Experiment:
 
     def header(self, options: SubspaceOptions) -> Header:
         model, chosen = options.model, options.model_options
-        if self.declares_model:
+        if self.task.info.kind == "documents":
+            # Smoothing by a costs about a bits, and each halving of it raises the limit, and so the bound, by c/n.
+            worth = len(self.task.train) / (2 * objective.expected_bits(options.dim or 1))
+            model, chosen = (
+                "causal" if self.declares_model else model,
+                {"smoothing": min(max(round(math.log2(worth)), 2), 12)} | chosen,
+            )
+        elif self.declares_model:
             tune = TUNES.index(options.tune or ("all" if self.prior.setting == "scratch" else "head"))
             model, chosen = "declared", chosen | {"tune": tune, "resolution": options.resolution or 0}
         projector = options.projector if self.prior.projector is None else "declared"
@@ -101,7 +111,7 @@ class Experiment:
         header = self.header(replace(options, dim=None))
         if repr(header) not in self._surveys:
             network, projector = network_of(header, self.prior)
-            self._surveys[repr(header)] = _problem_kind(projector), projector.dimensions(network.body)
+            self._surveys[repr(header)] = self._problem_kind(projector), projector.dimensions(network.body)
         return self._surveys[repr(header)]
 
     def key(self, options: SubspaceOptions) -> str:
@@ -122,9 +132,11 @@ class Experiment:
             subspace = TrainableSubspace(self.header(options), self.prior).for_training()
             if self.prior.projector is not None:
                 audit.check_projector(self.prior.projector, subspace.projector, options.seed)
-            self._latest[key] = _problem_kind(type(subspace.projector))(self, subspace, key)
+            self._latest[key] = self._problem_kind(type(subspace.projector))(self, subspace, key)
         return self._latest[key]
 
-
-def _problem_kind(projector: type[Projector]) -> type[Problem]:
-    return HeadProblem if projector is KronHead else NetworkProblem
+    def _problem_kind(self, projector: type[Projector]) -> type[Problem]:
+        """A head's own methods leave its scale free, which only the rate of errors allows."""
+        if self.task.info.kind == "documents":
+            return LanguageProblem
+        return HeadProblem if projector is KronHead and "loss" not in self.task.info.options else NetworkProblem

@@ -14,7 +14,7 @@ from torch import Tensor
 from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.messages.tree import Path
 from pacbound.format.seeds import Stream
-from pacbound.training import objective
+from pacbound.training.aims import aim_of
 from pacbound.training.effort import epochs_for
 from pacbound.training.encoding import encode
 from pacbound.training.options import TrainingOptions
@@ -61,6 +61,8 @@ class Problem(ABC):
         self.subspace, self.header, self.dim = subspace.to(self.device), subspace.header, subspace.header.dim
         # A pilot run has only a part of the n certified examples.
         self.n, self.delta, self.opening = len(experiment.task.train), experiment.delta, experiment.opening
+        self.pretrained = experiment.prior.setting != "scratch"
+        self.aim = aim_of(experiment.task.info, self.header.options, self.n, self.delta)
         self.x = experiment.features.of(subspace.network.stem, experiment.examples.x)
         self.labels = experiment.examples.y
         self.targets = torch.tensor(self.labels) if experiment.soft_targets is None else experiment.soft_targets
@@ -70,7 +72,7 @@ class Problem(ABC):
 
     @abstractmethod
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        """The fraction of the examples that each vector of coordinates gets wrong."""
+        """The mean loss of each vector of coordinates."""
 
     @abstractmethod
     def train(self, options: TrainingOptions) -> Trained:
@@ -103,12 +105,10 @@ class Problem(ABC):
 
     def losses(self, z: Tensor, x: Tensor, targets: Tensor, ramp: Tensor | float = 1) -> tuple[Tensor, Tensor]:
         """Each example's loss, and whether it is an error."""
-        logits = self.logits(z, x)
-        labels = targets.argmax(dim=1) if targets.is_floating_point() else targets
-        return objective.surrogate(logits, targets, self.power * ramp), logits.argmax(1) != labels
+        return self.aim.losses(self.logits(z, x), targets, self.power, ramp)
 
     def price(self, error: float, loss: float) -> float:
-        return objective.price_of_a_nat(error, loss, self.dim, self.n, self.delta)
+        return self.aim.price(error, loss, self.dim)
 
     def encode(self, quantized: Quantized | Path) -> str:
         return encode(self.opening, self.header, quantized)
@@ -116,7 +116,7 @@ class Problem(ABC):
     def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
         errors = self.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
         lengths = (len(self.encode(candidate)) for candidate in candidates)
-        scores = [objective.estimated_bound(*pair, self.n, self.delta) for pair in zip(errors, lengths, strict=True)]
+        scores = [self.aim.bound(*pair) for pair in zip(errors, lengths, strict=True)]
         return Rounded(candidates[scores.index(min(scores))], min(scores))
 
 
@@ -131,7 +131,7 @@ class Price:
     def __init__(self, problem: Problem, weight: float) -> None:
         self._problem, self._weight = problem, weight
         self.value = torch.zeros((), device=problem.device)
-        self.update(error=0.1, loss=0.2)
+        self.update(*problem.aim.first_figures())
 
     def update(self, error: float, loss: float) -> None:
         self.value.fill_(self._weight * self._problem.price(error, loss))

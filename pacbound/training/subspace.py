@@ -17,6 +17,8 @@ class TrainableSubspace(Subspace):
     def __init__(self, header: Header, prior: Prior) -> None:
         super().__init__(header, prior)
         names = {id(self.body.get_parameter(name)): name for name in self.shapes}
+        # How many weights the coordinates move.
+        self.moved = sum(self.body.get_parameter(name).numel() for name in self.shapes)
         # Every place where a trained parameter is registered: tied weights have several.
         self._slots: list[tuple[dict[str, Any], str, str, nn.Parameter | None]] = [
             (module._parameters, leaf, names[id(parameter)], parameter)

@@ -56,8 +56,8 @@ def fitted_classes(source: Source, rows: np.ndarray) -> tuple[str, ...]:
     if len(names) > min(max(10, len(rows) // 2), MAX_FRACTIONAL_CLASSES if fractional else MAX_CLASSES):
         raise InputError(
             f"{len(rows):,} rows of {source.name} have {len(names):,} different labels ({listing(names, 4)}), which "
-            "looks like a continuous target or an ID. Choose another --label, cut it into classes at fixed "
-            "thresholds, or list the classes with --classes."
+            "looks like a continuous target or an ID. To predict it as a number, give --loss mae --cap C. "
+            "Otherwise choose another --label, or list the classes with --classes."
         )
     return tuple(names)
 

@@ -12,7 +12,7 @@ def digests(inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     out = np.empty(len(labels), "S32")
     for part in storage.batches(inputs.shape):
         x = np.ascontiguousarray(inputs[part]).reshape(part.stop - part.start, -1).view(np.uint8)
-        y = labels[part].astype("<i8")[:, None].view(np.uint8)
+        y = labels[part].astype("<f8" if labels.dtype.kind == "f" else "<i8")[:, None].view(np.uint8)
         out[part] = [hashlib.sha256(row).digest() for row in np.hstack([x, y])]
     return out
 

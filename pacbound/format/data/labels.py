@@ -31,7 +31,7 @@ def classes_from_range(source: Source, rows: np.ndarray) -> tuple[np.ndarray, tu
     if count > min(MAX_CLASSES, max(len(rows), 1000)) or abs(lowest) >= 2**31:
         raise InputError(
             f"The labels of {source.name} run from {lowest} to {labels.max()}, which looks like a continuous target. "
-            "If they are classes, number them from 0 or list them with --classes."
+            "Give --loss mae --cap C; or if they are classes, number them from 0 or list them with --classes."
         )
     # 0, -1, 1, -2, ... are coded as 0, 1, 2, 3, ...
     code = 2 * lowest if lowest >= 0 else -2 * lowest - 1

@@ -14,7 +14,8 @@ from pacbound.format.data import identity, labels
 from pacbound.format.data.builtin import BUILTIN
 from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Request, Source
-from pacbound.format.data.task import UNKNOWN, Examples, Selection, Task
+from pacbound.format.data.task import Examples, Selection, Task
+from pacbound.format.losses import LOSSES
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.paths import StrPath
 
@@ -31,7 +32,8 @@ def read_task(dataset: Any, data_dir: StrPath | None, selection: Selection, requ
         from pacbound.format.data.related import distinct_rows
 
         rows = distinct_rows(source)
-    left_out, certified, y, classes, facts = _split_and_labels(source, rows, selection)
+    loss = LOSSES[selection.loss or "zero-one"]
+    left_out, certified, y, classes, facts = (loss.targets or _split_and_labels)(source, rows, selection)
     used = np.concatenate([left_out, certified])
     form = source.fit(left_out)
     examples = Examples(source.prepare(form, used), y)
@@ -48,7 +50,7 @@ def read_task(dataset: Any, data_dir: StrPath | None, selection: Selection, requ
         kind=source.kind,
         classes=classes,
         repeats=identity.count_repeats(keys, len(left_out)),
-        majority_error=1 - int(np.bincount(train.y[train.y != UNKNOWN]).max()) / len(train),
+        **loss.describe(y[: len(left_out)], train.y, len(classes), form, selection),
         options=selection.model_dump(mode="json", exclude_defaults=not request.format.spells_out),
         **vars(form),
     )
@@ -102,5 +104,6 @@ def _assumptions(source: Source, selection: Selection, left_out: int, info: Data
         "subset": selection.train_size,
         "random-labels": selection.shuffle_labels,
         "permuted": selection.shuffle_pixels,
+        "declared-loss": bool(selection.cap or selection.tolerance or selection.smoothing),
     }
     return source.assumptions | {code: None if value is True else value for code, value in made.items() if value}

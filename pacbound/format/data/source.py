@@ -55,7 +55,7 @@ class Request:
 
 class Source(ABC):
     name: str
-    kind: Literal["builtin", "arrays", "table", "images"]
+    kind: Literal["builtin", "arrays", "table", "images", "documents"]
     # Integers or text, one for each row. Empty when the request was for unlabelled data.
     labels: np.ndarray = np.zeros(0, np.int64)
     # For each row, an integer that is equal within a group, and the group's name.

@@ -13,7 +13,7 @@ ROWS_PER_CLASS = 10
 
 
 def split_rows(
-    source: Source, rows: np.ndarray, options: Selection, *, fits_classes: bool
+    source: Source, rows: np.ndarray, options: Selection, *, fits_classes: bool, fits_scale: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are left out, in random order, and those that are certified, in the source's."""
     units = rows if source.groups is None else _one_of_each(rows, source.groups)
@@ -23,7 +23,7 @@ def split_rows(
     order = _shuffled(units, "split")[: options.train_size]
     if options.prior_fraction:
         size = round(options.prior_fraction * len(order))
-    elif fits_classes or source.needs_split:
+    elif fits_classes or fits_scale or source.needs_split:
         size = _schema_size(source.labels[order], fits_classes)
     else:
         return order[:0], np.sort(order)

@@ -9,7 +9,8 @@ from pydantic import Field
 from pacbound.format.assumptions import Assumptions
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data.source import Source
-from pacbound.format.support.records import Record
+from pacbound.format.limits import MAX_CONTEXT
+from pacbound.format.support.records import Record, optional
 
 # The label of an example whose class is not in the task's list. Every classifier errs on it.
 UNKNOWN = -1
@@ -17,7 +18,7 @@ UNKNOWN = -1
 
 @dataclass(frozen=True)
 class Examples:
-    """Inputs `x` of shape (n, ...), and labels `y` as int64 indices into the classes, or UNKNOWN.
+    """Inputs `x` of shape (n, ...), and labels `y` as int64 indices into the classes, UNKNOWN, or float64 targets.
 
     `x` is uint8 for pixels, which a model gets divided by 255; float32, used as it is; or int64 for tokens.
     Images are (channels, height, width). `x` may be a memory map larger than memory, so take it in batches.
@@ -62,3 +63,9 @@ class Selection(Record):
     shuffle_labels: bool = False
     shuffle_pixels: bool = False
     prior_fraction: float | None = Field(default=None, gt=0, lt=1)
+    loss: str | None = optional()
+    cap: float | None = optional(gt=0, le=1e30)
+    tolerance: float | None = optional(gt=0, le=1e30)
+    smoothing: float | None = optional(ge=1e-9, lt=1)
+    tokenizer: str | None = optional()
+    context: int | None = optional(ge=2, le=MAX_CONTEXT)

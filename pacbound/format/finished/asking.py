@@ -12,6 +12,7 @@ from torch import nn
 from pacbound.format.data.arrays import as_array
 from pacbound.format.data.tables.choosing import choose_column
 from pacbound.format.data.tables.source import TableSource
+from pacbound.format.data.targets import numbers_in
 from pacbound.format.finished.files import model_name, open_model
 from pacbound.format.finished.scores import booster_scores, is_boosted, network_scores
 from pacbound.format.finished.wrappers import HubClassifier, Onnx
@@ -63,6 +64,18 @@ class Asking:
             # Scores for each pair of classes are of no use here.
             return Answers(answers.labels, scores, names) if len(names) in (0, scores.shape[1]) else answers
 
+    def numbers(self, inputs: Any) -> np.ndarray:
+        """The answers of a model for regression."""
+        model, inputs = self.model, self.as_expected(inputs)
+        with users_code(f"Running {self.name}"), warnings.catch_warnings(action="ignore"):
+            if isinstance(model, nn.Module):
+                found = network_scores(model, inputs)[:, 1:]
+            elif isinstance(model, Onnx):
+                found = model.outputs(inputs)[0]
+            else:
+                found = getattr(model, "inplace_predict", getattr(model, "predict", model))(inputs)
+            return as_array(found, f"The output of {self.name}").astype(np.float64)
+
     def as_expected(self, inputs: Any) -> Any:
         """Of a table, a model that knows its columns' names gets those columns."""
         if not hasattr(inputs, "columns"):
@@ -99,7 +112,10 @@ class Asking:
         if values.ndim == 2 and values.shape[1] > 1:
             return Answers(None, values)
         if values.dtype.kind == "f" and (values % 1 != 0).any():
-            raise InputError(f"{self.name} answers with fractions. It must give a class, or a score for each class.")
+            raise InputError(
+                f"{self.name} answers with fractions. It must give a class, or a score for each class. For regression, "
+                "give --loss mae --cap C."
+            )
         return Answers(values.reshape(-1))
 
 
@@ -134,11 +150,16 @@ class ReadingColumns:
 
     def columns(self, table: TableSource) -> list[str]:
         named = filter(None, (self.prediction, self.score))
-        return [choose_column(table.name, table.filled, "--prediction", name) for name in named]
+        found = [choose_column(table.name, table.filled, "--prediction", name) for name in named]
+        if table.label in found:
+            raise InputError(f"--label and --prediction both name '{table.label}'.")
+        return found
+
+    def numbers(self, table: TableSource) -> np.ndarray:
+        return numbers_in(table, self.columns(table)[0])
 
     def answers(self, table: TableSource, rows: np.ndarray, classes: Sequence[str]) -> Answers:
-        if table.label in self.columns(table):
-            raise InputError(f"--label and --prediction both name '{table.label}'.")
+        self.columns(table)
         labels = table.column(self.prediction)[rows] if self.prediction else None
         if self.score is None:
             return Answers(labels)

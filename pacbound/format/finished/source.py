@@ -30,7 +30,7 @@ class AnswerSchema(Record):
 
     def form(self) -> Form:
         """What decides the answer, and then the scores. Each has a place for every class and one for any other."""
-        return Form((2 * len(self.classes) + 2,), "float32", self.model_dump(mode="json"))
+        return Form((2 * max(len(self.classes), 1) + 2,), "float32", self.model_dump(mode="json"))
 
 
 def as_table(dataset: Any) -> tuple[Any, bool]:
@@ -45,11 +45,16 @@ def as_table(dataset: Any) -> tuple[Any, bool]:
     return (frame, *rest) if rest else frame, True
 
 
-def open_answers(model: Any, declared: Sequence[str] | None, dataset: Any, data_dir: Any, request: Request) -> Source:
+def open_answers(
+    model: Any, declared: Sequence[str] | None, dataset: Any, data_dir: Any, request: Request, loss: str | None = None
+) -> Source:
     dataset, texts = as_table(dataset)
     inner = open_source(dataset, data_dir, replace(request, form=None, rescale=False))
-    source = Answered(inner, model, declared, texts)
-    source.test = Answered(inner.test, model, declared, texts) if inner.test else None
+    kind = Estimated if loss in ("mae", "tolerance") else Answered
+    source = kind(inner, model, declared, texts)
+    source.test = kind(inner.test, model, declared, texts) if inner.test else None
+    if loss in ("brier", "log") and not (declared or inner.classes):
+        raise InputError(f"--loss {loss} depends on which classes there are, so list them with --classes.")
     return source
 
 
@@ -177,6 +182,23 @@ class Answered(Source):
             meaning = {label: place_of(self._named(label)) for label in set(answers.labels.tolist())}
             decisions[np.arange(len(rows)), [meaning[label] for label in answers.labels.tolist()]] = 0
         return np.hstack([decisions, scores if outputs else decisions])
+
+
+class Estimated(Answered):
+    """A model that answers with a number. That is held as the difference of two float32 values, so little is lost."""
+
+    def fit(self, rows: np.ndarray) -> Form:
+        self.classes = ()
+        return super().fit(rows)
+
+    def _ask(self, schema: AnswerSchema, rows: np.ndarray) -> np.ndarray:
+        reads = isinstance(self.model, ReadingColumns)
+        values = self.model.numbers(self.inner)[rows] if reads else self.model.numbers(self.inputs(schema, rows))
+        if values.size != len(rows):
+            raise InputError(f"{self.model.name} does not give one number for each example.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            rounded = values.reshape(-1).astype(np.float32)
+            return np.stack([rounded - values.reshape(-1), rounded] * 2, axis=1)
 
 
 def _counts_along(known: list[str], listed: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.data.source import Resize
+from pacbound.format.data.tokenizers import MOVED
 from pacbound.format.hub import format1, outputs, processors, text_side
 from pacbound.format.priors.weights import weights_of, weights_sha256
 from pacbound.format.support import kernels
@@ -57,9 +58,12 @@ def has_text_side(name: str) -> bool:
     """An image-text model has, and so has a sentence encoder."""
     if not name.startswith("hf:"):
         return False
+    return {"text_config", "vision_config"} <= _config(name).keys() or (_folder(name) / "1_Pooling").exists()
+
+
+def _config(name: str) -> dict[str, Any]:
     with users_code(f"Loading {name}"):
-        config = json.loads((_folder(name) / "config.json").read_text())
-    return {"text_config", "vision_config"} <= config.keys() or (_folder(name) / "1_Pooling").exists()
+        return json.loads((_folder(name) / "config.json").read_text())
 
 
 def resize_for(name: str, rules: Format) -> Resize | None:
@@ -88,7 +92,7 @@ def _fetched(place: str) -> Path:
     repository, _, revision = place.partition("@")
     with users_code(f"Fetching hf:{place}"):
         fetch = require("huggingface_hub", "hf").snapshot_download
-        return Path(fetch(repository, revision=revision or None, allow_patterns=list(_FILES)))
+        return Path(fetch(MOVED.get(repository, repository), revision=revision or None, allow_patterns=list(_FILES)))
 
 
 def quiet_transformers() -> Any:
@@ -108,6 +112,33 @@ def _processor(name: str) -> processors.Processor:
         return processors.of_timm(name, timm.data.resolve_model_data_config(empty))
 
 
+def _identity(folder: Path, patterns: Sequence[str]) -> tuple[str, str | None]:
+    """A fingerprint of these files, and their commit on the hub."""
+    digest = hashlib.sha256()
+    for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest(), folder.name if folder.parent.name == "snapshots" else None
+
+
+def is_causal(name: str) -> bool:
+    kinds = _config(name).get("architectures") or () if name.startswith("hf:") else ()
+    return any(kind.endswith(("ForCausalLM", "LMHeadModel")) for kind in kinds)
+
+
+def load_causal(name: str) -> HubModel:
+    if not is_causal(name):
+        raise InputError(f"{name} is not a causal language model. Choose one that is, such as hf:distilgpt2.")
+    with users_code(f"Loading {name}"):
+        model, report = quiet_transformers().AutoModelForCausalLM.from_pretrained(
+            _folder(name), use_safetensors=True, trust_remote_code=False, output_loading_info=True, dtype=torch.float32
+        )
+    if report["missing_keys"]:
+        raise InputError(f"{name} has no weights for {min(report['missing_keys'])}.")
+    sha256, revision = _identity(_folder(name), _FILES)
+    return HubModel(sha256, lambda _: with_fast_linears(model.eval().requires_grad_(False)), revision=revision)
+
+
 def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
     transformers, folder, text = quiet_transformers(), _folder(name), reads_text(name)
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -124,20 +155,14 @@ def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
             f"{name} has no weights for {min(missing)}." + " It is not a classifier: use --tune head." * classifier
         )
     with_fast_linears(model.float().eval())
-    digest = hashlib.sha256()
-    for path in sorted({path for pattern in (_FILES if own else _FIRST_FILES) for path in folder.glob(pattern)}):
-        with path.open("rb") as file:
-            digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+    sha256, revision = _identity(folder, _FILES if own else _FIRST_FILES)
     labels = tuple(label for _, label in sorted(config.id2label.items())) if classifier else ()
-    revision = folder.name if folder.parent.name == "snapshots" else None
     if text:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         # A deployed classifier reads as much as it can.
         most = getattr(config, "max_position_embeddings", 512) if classifier and own else _MAX_TOKENS
         reader = outputs.Text(model, tokenizer, most, outputs.own_pooling(folder) if own else outputs.mean_pooling)
-        return HubModel(
-            digest.hexdigest(), lambda resolution: reader, labels, revision, partial(text_side.of_sentences, reader)
-        )
+        return HubModel(sha256, lambda resolution: reader, labels, revision, partial(text_side.of_sentences, reader))
 
     flexible = config.model_type in ("vit", "deit", "beit", "clip", "siglip")
     class_token = not own or any("cls_token" in key or "class_embedding" in key for key in model.state_dict())
@@ -149,7 +174,7 @@ def _from_transformers(name: str, classifier: bool, own: bool) -> HubModel:
         return nn.Sequential(prepare(resolution), outputs.Vision(model, extra, class_token))
 
     embed = partial(text_side.of_two_towers, model, transformers.AutoTokenizer, folder)
-    return HubModel(digest.hexdigest(), at, labels, revision, embed)
+    return HubModel(sha256, at, labels, revision, embed)
 
 
 def _from_timm(name: str, classifier: bool, own: bool) -> HubModel:

@@ -61,6 +61,7 @@ LEARNERS: dict[str, type[nn.Module]] = {
     "linear": Affine,
     "kernel": Kernel,
     "names": Affine,
+    "averaged": Trees,
 }
 
 

@@ -54,7 +54,7 @@ class InSubspace(Message):
     def fields(self) -> dict[str, Any]:
         header, options = self.header, self.header.options | ({"shaped": 1} if self.shaped else {})
         # The name of a declared model comes from its prior.
-        named = {} if header.model == "declared" else {"model": header.model}
+        named = {} if header.model in ("declared", "causal") else {"model": header.model}
         sizes = {"dim": header.dim, "levels": self.quantized.levels}
         return named | sizes | {"projector": header.projector, "model_options": options, "seed": header.seed}
 

@@ -19,7 +19,9 @@ MODELS: "Registry[Model]" = Registry(
     Kind("resnet20", "resnet20:ResNet20"),
     Kind("rim", "rim:Rim"),
     Kind("transformer", "transformer:Transformer"),
+    Kind("gpt", "gpt:Gpt", ("smoothing",)),
+    Kind("causal", "declared:Declared", ("smoothing",)),
 )
 
 # A declared model's `tune` option, in order. With `kept`, tuning starts from the prior's own last layer.
-TUNES = ("head", "all", "norm")
+TUNES = ("head", "all", "norm", "lora")

@@ -19,7 +19,7 @@ class Model(ABC):
 
     def __init__(self, header: Header, prior: Prior) -> None:
         self.header, self.prior = header, prior
-        self.shape, self.classes = prior.data.input_shape, len(prior.data.classes)
+        self.shape, self.classes = prior.data.input_shape, prior.data.outputs
         self.check()
 
     @abstractmethod

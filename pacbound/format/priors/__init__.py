@@ -16,12 +16,15 @@ PRIORS = Registry[Prior](
     Kind("finished", "finished:Finished"),
     Kind("predictions", "finished:AnswerColumns"),
     Kind("named", "named:Named"),
+    Kind("tokenizer", "language:Tokenized"),
+    Kind("causal", "language:OwnCausal"),
+    Kind("causal-hub", "language:HubCausal"),
 )
 
 
 def kind_of(claim: Certificate, given: Given) -> tuple[type[Prior], Given]:
     """Of a stored certificate's prior. Code and weights come from the caller, never from the certificate."""
-    if claim.prior is None and given.projector is None:
+    if claim.prior is None and given.projector is None and claim.loss != "bits-per-token":
         return Seeded, given
     from pacbound.format.priors.stored import declared_kind
 

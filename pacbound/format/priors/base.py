@@ -26,6 +26,7 @@ class Given:
     projector: Any = None
     prior_weights: StrPath | None = None
     folder: Path | None = None
+    tokenizer: str | None = None
 
 
 class Prior(ABC):

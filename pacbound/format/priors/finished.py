@@ -37,6 +37,7 @@ class Deployed:
 
     asking: Any
     classes: Sequence[str] | None
+    loss: str | None = None
 
 
 class Finished(Prior):
@@ -54,11 +55,11 @@ class Finished(Prior):
         return cls(claim.dataset, given.model, claim.prior.options)
 
     @classmethod
-    def deployed(cls, claim: Certificate, model: Any) -> Deployed:
+    def deployed(cls, claim: Certificate, given: Given) -> Deployed:
         """What the caller has named, opened once for both reading the data and making the prior."""
         assert claim.prior
-        declared = Selection.stored(claim.dataset.options, "dataset.options").classes
-        return Deployed(cls._asking(claim, model), declared)
+        options = Selection.stored(claim.dataset.options, "dataset.options")
+        return Deployed(cls._asking(claim, given.model), options.classes, options.loss)
 
     @classmethod
     def _asking(cls, claim: Certificate, model: Any) -> Any:
@@ -66,10 +67,10 @@ class Finished(Prior):
 
     @classmethod
     def request(cls, model: Deployed, rules: Format) -> Request:
-        return Request(format=rules, opener=partial(open_answers, model.asking, model.classes))
+        return Request(format=rules, opener=partial(open_answers, model.asking, model.classes, loss=model.loss))
 
     def unchanged(self) -> Classifier:
-        return Classifier(None, _Half(0))
+        return Classifier(None, _Half(self.model.loss in ("brier", "log")))
 
     def scores(self) -> Classifier:
         return Classifier(None, _Half(1))
@@ -82,10 +83,9 @@ class Finished(Prior):
             return {"architecture": None, "split-weights": None}
         return {"trained-on": str(source)} if (source := self.options.get("trained_on")) else {"fresh": None}
 
-    @staticmethod
-    def mean_outputs(x: np.ndarray) -> ProbeOutputs:
+    def mean_outputs(self, x: np.ndarray) -> ProbeOutputs:
         """A model is known again by its mean decisions and scores on the certified examples, in any order."""
-        means = np.nanmean(np.exp(x), axis=0, dtype=np.float64).reshape(2, -1)[:, :8]
+        means = np.nanmean(np.exp(x) if self.data.classes else x, axis=0, dtype=np.float64).reshape(2, -1)[:, :8]
         return tuple(tuple(float(f"{value:.6g}") for value in np.nan_to_num(row)) for row in means)
 
 

@@ -31,13 +31,16 @@ def declared_kind(claim: Certificate, given: Given) -> tuple[type[Prior], Given]
             )
     if kind != "finished":
         check_name(given.model)
-    if kind != "finished" and is_hub(model) != (kind == "hub" or "backbone" in info.options):
+    if kind != "finished" and is_hub(model) != (kind in ("hub", "causal-hub") or "backbone" in info.options):
         raise InputError(f"This certificate has a prior of the kind {kind!r:.60}, which {display_name(model)} is not.")
-    if given.prior_weights and (info.weights_sha256 is None or kind in ("hub", "named")):
+    if given.prior_weights and (info.weights_sha256 is None or kind in ("hub", "named", "causal-hub")):
         raise InputError("This certificate rests on no file of weights. Leave out --prior-weights.")
     if PRIORS[kind].setting == "data-dependent" and not claim.dataset.options.get("prior_fraction"):
         raise InputError("The certificate is damaged: its prior has weights, but neither a source nor a split.")
-    return PRIORS[kind], replace(given, model=getattr(PRIORS[kind], "deployed", lambda *_: model)(claim, model))
+    if (claim.loss == "bits-per-token") != (kind in ("tokenizer", "causal", "causal-hub")):
+        raise InputError("The certificate is damaged: its loss is not for its kind of model.")
+    given = replace(given, model=model)
+    return PRIORS[kind], replace(given, model=getattr(PRIORS[kind], "deployed", lambda *_: model)(claim, given))
 
 
 def _kind_in_format_1(info: PriorInfo, model: str) -> str:
@@ -87,9 +90,12 @@ def _computes_the_same(claim: Certificate, prior: Any, classifier: Classifier, x
 
 def refuse_dependent_outputs(prior: Prior, classifier: Classifier, x: np.ndarray, device: torch.device) -> None:
     """Trained weights can wake a dependence on the batch that a user's initial ones hid, and then no bound holds."""
-    if prior.identity().get("model_sha256"):
-        with users_code("Running the model"):
+    with users_code("Running the model"):
+        if prior.identity().get("model_sha256"):
             refuse_batch_dependence(classifier.to(device), evaluation.as_input(x[:32], device))
+        if "causal" in prior.assumptions():
+            model: Any = classifier.to(device).body.model
+            model.refuse_looking_ahead(evaluation.as_input(x[:4], device))
 
 
 def _other_prior(claim: Certificate, prior: Prior) -> str | None:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.format.certificate import DatasetInfo
+from pacbound.format.layers.adapters import with_adapters
 from pacbound.format.layers.basic import Head
 from pacbound.format.messages.bits import MessageError
 from pacbound.format.messages.in_subspace import Header
@@ -49,12 +50,14 @@ def tuned(
     tune, kept = TUNES[header.options["tune"]], header.options["kept"]
     if tune != "head" and kept and whole is not None:
         body = _copy(whole)
-        return Network(_freed(body, tune, body.get_submodule(last_linear(body, data) or "")))
+        return Network(_freed(body, tune, header.seed, body.get_submodule(last_linear(body, data) or "")))
     stem = backbone()
-    head = _freed(_copy(own_head), "all") if tune == "head" and kept and own_head else _new_head(stem, data)
+    head = (
+        _freed(_copy(own_head), "all", header.seed) if tune == "head" and kept and own_head else _new_head(stem, data)
+    )
     if tune == "head" and not makes_hard_choices(stem):
         return Network(head, stem)
-    return Network(nn.Sequential(_freed(_copy(stem), tune), head))
+    return Network(nn.Sequential(_freed(_copy(stem), tune, header.seed), head))
 
 
 def last_linear(network: nn.Module, data: DatasetInfo) -> str | None:
@@ -74,10 +77,12 @@ def _new_head(stem: nn.Module, data: DatasetInfo) -> Head:
     # A hub model's stems share their weights, which another of them may have moved.
     device = next(stem.parameters(), torch.empty(0)).device
     with users_code("Running the pretrained network"), torch.no_grad():
-        return Head(stem.to(device).eval()(user.probe(data)[:1].to(device)).shape[1], len(data.classes), _UnitLength())
+        return Head(stem.to(device).eval()(user.probe(data)[:1].to(device)).shape[1], data.outputs, _UnitLength())
 
 
-def _freed(module: nn.Module, tune: str, last: nn.Module | None = None) -> nn.Module:
+def _freed(module: nn.Module, tune: str, seed: int, last: nn.Module | None = None) -> nn.Module:
+    if tune == "lora":
+        return with_adapters(module, seed, _GAIN)
     for layer in module.modules():
         is_head = isinstance(layer, Head)
         free = tune == "all" or (tune == "norm" and ("Norm" in type(layer).__name__ or is_head or layer is last))

@@ -58,14 +58,14 @@ def first_tensor(output: Any) -> Tensor:
     return output
 
 
-def instantiate(model: Any, data: DatasetInfo) -> nn.Module:
+def instantiate(model: Any, data: DatasetInfo, **sizes: int) -> nn.Module:
     """A float32 copy on the CPU, in evaluation mode, with its lazy layers made. `model` itself is not touched."""
-    name = display_name(model)
+    name, sizes = display_name(model), sizes or {"num_classes": len(data.classes) or 1}
     with users_code(f"Building {name}"), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         made = resolve(model)
         if not isinstance(made, nn.Module):
-            made = made(**_accepted(made, input_shape=data.input_shape, num_classes=len(data.classes)))
+            made = made(**_accepted(made, input_shape=data.input_shape, **sizes))
         if not isinstance(made, nn.Module) or isinstance(made, torch.jit.ScriptModule):
             raise InputError(f"{name} gives {type(made).__name__}, where an ordinary torch.nn.Module is needed.")
         if any(hasattr(layer, "weight_g") for layer in made.modules()):
@@ -85,7 +85,9 @@ def with_logits(network: nn.Module, data: DatasetInfo) -> Logits:
         rows, outputs = Logits(network)(probe(data)).shape
     if rows != len(probe(data)):
         raise InputError("The model does not return one row of logits for each example in a batch.")
-    if outputs == len(data.classes):
+    if not data.classes and first_tensor(network(probe(data))).numel() != rows:
+        raise InputError(f"The model has {outputs} outputs, and a number needs one.")
+    if outputs == data.outputs:
         return Logits(network)
     if all(name.isdecimal() and int(name) < outputs for name in data.classes):
         return Logits(network, [int(name) for name in data.classes])

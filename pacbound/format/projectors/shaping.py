@@ -23,7 +23,7 @@ from pacbound.format.support.modules import copy_of
 
 _POWER, _RIDGE, _WIDEST = 0.25, 0.01, 1 << 14
 # Of a hidden layer and of the last: the size of its moves, and how many mixtures of its inputs they act on.
-_GAINS, _MIXTURES = (1.0, 8.0), (64, 1024)
+_GAINS, _MIXTURES = (1.0, 6.0), (64, 1024)
 _measured: WeakKeyDictionary[Prior, dict[str, Any]] = WeakKeyDictionary()
 
 
@@ -48,7 +48,7 @@ class Shaping(nn.Module):
     """Sets a network's initial weights. A shaped weight then moves by G B, where only G lies in the subspace."""
 
     # The share of the usual moves that biases and other weights get.
-    others = 0.4
+    others = 0.25
 
     def __init__(self, network: Network, header: Header, prior: Prior) -> None:
         super().__init__()
@@ -95,16 +95,18 @@ def _open_paths(body: nn.Module, steps: int) -> set[str]:
 def _measure(network: Network, prior: Prior) -> dict[str, Any]:
     """In one pass, in which each layer is shaped just before it runs. The last one starts at zero."""
     whole, shape = copy_of(Classifier(network.stem, copy_of(network.body))).cpu().double(), prior.data.input_shape
-    names, found = {id(weight): name for name, weight in whole.body.named_parameters()}, {}
+    names = {id(weight): name for name, weight in whole.body.named_parameters()}
+    found: dict[Any, Any] = {}
     ran: list[Any] = []
 
     def before(layer: Any, arguments: tuple[Any, ...]) -> None:
         weights = (layer._parameters.get(name) for name in ("weight", "in_proj_weight", "weight_ih_l0", "weight_ih"))
-        ran.append(weight := next((each for each in weights if each is not None), None))
+        weight: Any = next((each for each in weights if each is not None), None)
+        ran.append(weight)
         if id(weight) in names and names[id(weight)] not in found and (inputs := _inputs(layer, weight, arguments)):
             # The mean of real examples is not known, and their brightness may matter.
             inputs = inputs if found else replace(inputs, mean=0 * inputs.mean)
-            weight.copy_(inputs.shaped(weight.flatten(1)).view_as(weight))  # type: ignore[union-attr]
+            weight.copy_(inputs.shaped(weight.flatten(1)).view_as(weight))
             found[names[id(weight)]] = inputs, weight, False
 
     for layer in whole.body.modules():
@@ -117,7 +119,7 @@ def _measure(network: Network, prior: Prior) -> dict[str, Any]:
         # Images lie between 0 and 1, and anything else is standardised.
         whole((x if len(shape) > 2 else 5 * (x - 0.5)).view(count, *shape))
     *earlier, last = [names.get(id(weight)) for weight in ran if weight is not None] or [None]
-    if last in found and last not in earlier and len(found[last][1]) in (1, len(prior.data.classes)):
+    if last in found and last not in earlier and len(found[last][1]) in (1, prior.data.outputs):
         found[last] = found[last][0], 0 * found[last][1], True
     return found
 
@@ -129,8 +131,11 @@ def _inputs(layer: Any, weight: Any, arguments: tuple[Any, ...]) -> _Inputs | No
     if isinstance(layer, nn.Conv1d | nn.Conv2d) and x.ndim == weight.ndim:
         size, gaps = ((1, *each)[-2:] for each in (layer.kernel_size, layer.dilation))
         x = x.reshape(-1, weight.shape[1], *(1, *x.shape[2:])[-2:])[: max(32, 8 * most // math.prod(x.shape[2:]))]
-        padding = [gap * (side // 2) * (layer.padding != (0,) * len(layer.stride)) for side, gap in zip(size, gaps, strict=True)]
-        x = functional.unfold(x, size, gaps, padding, (1, *layer.stride)[-2:]).mT
+        padding = [
+            gap * (side // 2) * (layer.padding != (0,) * len(layer.stride))
+            for side, gap in zip(size, gaps, strict=True)
+        ]
+        x = functional.unfold(x, size, gaps, tuple(padding), (1, *layer.stride)[-2:]).mT
     elif not isinstance(layer, nn.Linear | nn.MultiheadAttention | nn.RNNBase | nn.RNNCellBase):
         return None
     x = x.reshape(-1, fan_in(weight))

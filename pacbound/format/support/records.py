@@ -1,7 +1,7 @@
 """Immutable, validated data, and the JSON files that hold it."""
 
 import math
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,6 +13,11 @@ TOLERANCE = 1e-12
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
+
+
+def optional(description: str = "", **limits: Any) -> Any:
+    """A field that is written only where it is used."""
+    return Field(default=None, description=description, exclude_if=lambda value: value is None, **limits)
 
 
 class Record(BaseModel):

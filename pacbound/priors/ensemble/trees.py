@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, HistGradientBoostingClassifier
 
 from pacbound.format.priors.weights import Weights
 
@@ -29,6 +29,11 @@ def boosting(x: np.ndarray, y: np.ndarray, classes: int, rough: bool) -> Weights
     # With two classes there is one logit, which is the second's.
     targets, start = present[-model.n_trees_per_iteration_ :], np.full(classes, -10.0)
     start[present], start[targets] = 0, model._baseline_prediction.ravel()
+    return boosted_tensors(model, targets, start)
+
+
+def boosted_tensors(model: Any, targets: Any, start: np.ndarray) -> Weights:
+    """`targets` are the outputs that each stage's trees add to."""
     trees = [
         (n["feature_idx"], n["num_threshold"], n["left"], n["right"], n["is_leaf"] > 0, n["value"], target)
         for stage in model._predictors
@@ -38,16 +43,20 @@ def boosting(x: np.ndarray, y: np.ndarray, classes: int, rough: bool) -> Weights
 
 
 def forest(x: np.ndarray, y: np.ndarray, classes: int, rough: bool) -> Weights:
+    """Each tree votes for a class. With no `classes`, `y` holds numbers, and the trees' answers are averaged."""
     share = float(np.clip(2 / x.shape[1] ** 0.5, 0.1, 0.6)) if x.shape[1] < 300 else "sqrt"
     options = {"max_features": share, "min_samples_leaf": 1 + len(x) // 15_000, "max_depth": 32, "warm_start": True}
-    model = ExtraTreesClassifier(_TREES[0], n_jobs=torch.get_num_threads(), random_state=0, **options).fit(x, y)
+    kind = ExtraTreesClassifier if classes else ExtraTreesRegressor
+    model = kind(_TREES[0], n_jobs=torch.get_num_threads(), random_state=0, **options).fit(x, y)
     if not rough and (count := min(_NODES // model.estimators_[0].tree_.node_count, _TREES[1])) > _TREES[0]:
         model.set_params(n_estimators=count).fit(x, y)
     grown, trees = [each.tree_ for each in model.estimators_], []
     for t in grown:
-        vote = model.classes_[t.value[:, 0].argmax(axis=1)]
-        trees.append((t.feature, t.threshold, t.children_left, t.children_right, t.feature < 0, 1 / len(grown), vote))
-    return _as_tensors(trees, np.full(classes, 0.01), max(t.max_depth for t in grown))
+        value, vote = (1, model.classes_[t.value[:, 0].argmax(axis=1)]) if classes else (t.value[:, 0, 0], 1)
+        trees.append(
+            (t.feature, t.threshold, t.children_left, t.children_right, t.feature < 0, value / len(grown), vote)
+        )
+    return _as_tensors(trees, np.full(classes or 2, 0.01), max(t.max_depth for t in grown))
 
 
 def _as_tensors(trees: Sequence[tuple[Any, ...]], start: np.ndarray, depth: int) -> Weights:

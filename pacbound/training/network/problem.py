@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from pacbound.format import evaluation
 from pacbound.format.messages.codebooks import Quantized
 from pacbound.training.network.goal import decay_at, network_goal
 from pacbound.training.network.progressive import Rounding, round_progressively
@@ -28,14 +28,19 @@ class NetworkProblem(Problem):
     @cached_property
     def shortcuts(self) -> Shortcuts:
         forward = partial(self.subspace, torch.zeros(self.dim, device=self.device))
-        return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.projector.size >= 4096)
+        return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.moved >= 4096)
 
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         return self.shortcuts.run(partial(self.subspace, z), x)
 
     def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+        return self.errors_on(candidates, slice(None))
+
+    def errors_on(self, candidates: Sequence[Tensor], rows: Any) -> list[float]:
         bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
-        return [float(evaluation.predict(body, self.x, self.device).wrong(self.labels).mean()) for body in bodies]
+        return [
+            float(self.aim.loss.each(body, self.x[rows], self.labels[rows], self.device)[0].mean()) for body in bodies
+        ]
 
     def train(self, options: TrainingOptions) -> Trained:
         schedule = Schedule(self.minibatch_epochs(options), self._lr(options), options.batch_size, self.header.seed)
@@ -61,6 +66,6 @@ class NetworkProblem(Problem):
     def _lr(self, options: TrainingOptions) -> float:
         """With few examples, a run has few steps in which to cover the same distance. But in a long run, coordinates
         that each move many weights would wander until their noise swamped the initial weights."""
-        steps = self.minibatch_epochs(options) * len(self.x) / options.batch_size
-        wandering = steps * self.subspace.projector.size / self.dim / 180_000
+        steps = self.minibatch_epochs(options) * len(self.batches) / options.batch_size
+        wandering = steps * self.subspace.moved / self.dim / 180_000
         return options.lr or min(0.25, 0.12 * (50_000 / self.n) ** 0.25) / min(max(wandering, 1), 16) ** 0.5

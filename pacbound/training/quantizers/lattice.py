@@ -2,7 +2,6 @@
 
 import math
 
-from pacbound.training import objective
 from pacbound.training.problem import Problem, Rounded, Trained
 from pacbound.training.quantizers.base import Quantizer, lattice_step
 from pacbound.training.quantizers.kmeans import KMeans
@@ -32,8 +31,5 @@ def rounding_excess(problem: Problem, trained: Trained, rounded: Rounded) -> flo
     """
     bits = len(problem.encode(rounded.quantized))
     error = distributed.from_leader(lambda: problem.errors([trained.z])[0])
-    unrounded, longer = (
-        objective.estimated_bound(error, length, problem.n, problem.delta)
-        for length in (bits, bits + problem.dim / 2 / math.log(2))
-    )
-    return (rounded.score - unrounded) / max(longer - unrounded, 1e-9)
+    unrounded, longer = (problem.aim.bound(error, length) for length in (bits, bits + problem.dim / 2 / math.log(2)))
+    return (rounded.score - unrounded) / max(longer - unrounded, 1e-9 * longer)

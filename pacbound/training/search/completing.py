@@ -15,7 +15,7 @@ from pacbound.training.quantizers.codebook import DEFAULT_LEVELS
 from pacbound.training.quantizers.own import own_quantizer
 from pacbound.training.quantizers.tree import ONLY_HEADS
 from pacbound.training.search.climbing import score
-from pacbound.training.search.strategies import HeadSearch, NetworkSearch
+from pacbound.training.search.strategies import HeadSearch, LanguageSearch, NetworkSearch
 
 # A model is searched further only if its first forecast is within this factor of the best.
 _CONTENDER = 1.25
@@ -29,7 +29,9 @@ def complete(experiment: Experiment, given: Plan) -> Plan:
         is_head = experiment.survey(plan.subspace)[0] is HeadProblem
         if plan.quantizing.quantizer == "tree" and not is_head:
             continue
-        search = (HeadSearch if is_head else NetworkSearch)(experiment, given)
+        search = (
+            HeadSearch if is_head else LanguageSearch if experiment.task.info.kind == "documents" else NetworkSearch
+        )(experiment, given)
         entries.append((search, search.start(plan)))
     if not entries:
         raise InputError(ONLY_HEADS)

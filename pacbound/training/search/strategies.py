@@ -10,6 +10,7 @@ from pacbound.format.limits import MAX_DIM
 from pacbound.format.messages.codebooks import STEPS_PER_OCTAVE
 from pacbound.format.models import MODELS
 from pacbound.format.priors.base import Seeded
+from pacbound.guards.classes import as_classes
 from pacbound.training import objective
 from pacbound.training.effort import EFFORTS
 from pacbound.training.experiment import Experiment
@@ -73,7 +74,14 @@ class Search(ABC):
         experiment, chosen = self.experiment, plan.subspace.model_options
         if experiment.declares_model or not self.moves:
             return chosen
-        pilot = replace(experiment.pilot(_PILOT_EXAMPLES), prior=Seeded(experiment.task.info))
+        task = as_classes(experiment.task)
+        task = replace(task, info=task.info.model_copy(update={"options": {}}))
+        whole = (
+            replace(experiment, task=task, examples=task.train)
+            if "loss" in experiment.task.info.options
+            else experiment
+        )
+        pilot = replace(whole.pilot(_PILOT_EXAMPLES), prior=Seeded(task.info))
         subspace = replace(plan.subspace, model="scattering", projector="kron-product")
         trial = Plan(subspace, TrainingOptions("normal", plan.training.batch_size), QuantizerOptions("lattice"))
 
@@ -131,7 +139,7 @@ class NetworkSearch(Search):
         problem = self.experiment.pilot(seen).problem(plan.subspace)
         trained = problem.train(replace(plan.training, epochs=min(20, math.ceil(seen / len(self.experiment.examples)))))
         bits = objective.expected_bits(problem.dim) * self.rate
-        return objective.estimated_bound(problem.errors([trained.z])[0], bits, problem.n, problem.delta)
+        return problem.aim.bound(problem.errors([trained.z])[0], bits)
 
     def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
         """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
@@ -141,6 +149,16 @@ class NetworkSearch(Search):
         return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 
 
+class LanguageSearch(NetworkSearch):
+    """Every trial would be slow, so d follows from the number of documents."""
+
+    share_of_moves = 0
+
+    def start(self, plan: Plan) -> Plan:
+        wanted = len(self.experiment.task.train) ** 0.6 * (0.25 if self.experiment.prior.complete else 1.5)
+        return plan if plan.subspace.dim else with_dim(self.experiment, plan, round(wanted))
+
+
 def _first_dim(task: Task) -> int:
     """The best messages grow more slowly than the examples and the classes do."""
-    return min(round(0.8 * (len(task.train) * (len(task.info.classes) - 1)) ** 0.58), MAX_DIM)
+    return min(round(0.8 * (len(task.train) * (len(task.info.classes or range(4)) - 1)) ** 0.58), MAX_DIM)

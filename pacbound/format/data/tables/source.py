@@ -65,6 +65,7 @@ class TableSource(Source):
         """`y` holds the labels when they are not a column."""
         self.name, self.kind, self.has_columns = cells.name, "table", True
         self._cells, self._layout, self._text = cells, layout, request.text
+        self.separated_by_commas = layout is None or layout.delimiter == ","
         self.named = layout is None or layout.header is not None
         self._columns = _distinct_names((layout.header or [""] * layout.width) if layout else cells.names)
         self._tidied, self._new = request.format.tidies_tables, request.form is not None
@@ -173,6 +174,16 @@ class TableSource(Source):
             self._texts[choice] = self._read_keys(choose_column(self.name, self.filled, "its name", choice), None)[0]
         return self._texts[choice]
 
+    def numbers(self, name: str) -> np.ndarray:
+        """A column read with a decimal point, and with a decimal comma."""
+        readings = [self._cells.numbers([self._columns.index(name)], mark) + "[1]" for mark in ".,"]
+        return np.concatenate([np.array(batch, np.float64) for batch in self._cells.stream(readings)]).T
+
+    def texts(self, name: str, rows: np.ndarray) -> Iterator[tuple[int, str]]:
+        """In the table's order, each with its place in `rows`."""
+        for _, places, batch in self._stream([self._cells.text(self._columns.index(name))], rows):
+            yield from zip(places.tolist(), (text or "" for (text,) in batch), strict=True)
+
     def spellings(self, name: str) -> set[str]:
         """A column's different cells, exactly as they are written."""
         batches = self._cells.stream([self._cells.text(self._columns.index(name))])
@@ -201,11 +212,10 @@ class TableSource(Source):
         if schema.text is None:
             self._write_features(schema, rows, out)
             return out
-        for _, places, batch in self._stream([self._cells.text(self._columns.index(schema.text))], rows):
-            for place, (text,) in zip(places, batch, strict=True):
-                # Decoding again drops a character that the cut went through.
-                raw = (text or "").replace("\0", "").encode()[:TEXT_BYTES].decode(errors="ignore").encode()
-                out[place, : len(raw)] = np.frombuffer(raw, np.uint8)
+        for place, text in self.texts(schema.text, rows):
+            # Decoding again drops a character that the cut went through.
+            raw = text.replace("\0", "").encode()[:TEXT_BYTES].decode(errors="ignore").encode()
+            out[place, : len(raw)] = np.frombuffer(raw, np.uint8)
         return out
 
     def text_columns(self, form: Form, rows: np.ndarray) -> dict[str, np.ndarray]:
