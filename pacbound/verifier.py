@@ -10,6 +10,7 @@ from pacbound.format.assumptions import sentences
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.loading import reload_task
 from pacbound.format.data.task import Task
+from pacbound.format.evaluation import choose_device
 from pacbound.format.losses import loss_of
 from pacbound.format.priors import kind_of
 from pacbound.format.priors.base import Given, Prior
@@ -54,10 +55,9 @@ def verify(
     claim, folder = arithmetic.located(certificate)
     if no_data:
         return Verdict(claim, tuple(arithmetic.problems(claim)))
-    from pacbound.format.evaluation import choose_device
-
-    where, own = choose_device(device), backbone if claim.disagreement or model is None else model
+    own = backbone if claim.disagreement or model is None else model
     kind, given = kind_of(claim, Given(own, projector, prior_weights, folder, tokenizer))
+    where = None if kind.setting == "held-out" and device in ("auto", "cpu") else choose_device(device)
     task = reload_task(claim.dataset, kind.request(given.model, claim.dataset.format), dataset, data_dir)
     if problem := other_data(claim, task):
         return Verdict(claim, (problem,))
@@ -114,7 +114,7 @@ def judge(claim: Certificate, losses: np.ndarray, task: Task, prior: Prior) -> V
     problems += arithmetic.differences(claim, context(claim, task, prior))
     if claim.message.decoded().opening.facts != task.facts:
         problems.append("The message was written for other classes than this dataset has.")
-    if claim.class_bounds:
+    if claim.class_bounds and not problems:
         from pacbound.format.losses.class_bounds import cover
 
         if not cover(claim.class_bounds, task.train.y, wrong, len(task.info.classes)):

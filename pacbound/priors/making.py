@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import torch
 
-from pacbound.format import evaluation
 from pacbound.format.data.task import Task
 from pacbound.format.layers.scoring import NextToken
 from pacbound.format.names import display_name
@@ -41,7 +40,7 @@ def _own_causal(task: Task, options: PriorOptions, *_: object) -> Prior:
     prior = OwnCausal(task.info, options.reader)
     audit.check_blank_model(copy_of(prior.module), prior.plain)
     with users_code("Running the model"):
-        NextToken(prior.module).refuse_looking_ahead(evaluation.as_input(task.train.x[:1]))
+        NextToken(prior.module).refuse_looking_ahead(task.train.x, torch.device("cpu"))
     return prior
 
 

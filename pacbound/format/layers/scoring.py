@@ -10,10 +10,12 @@ from torch.nn import functional
 from pacbound.format import evaluation
 from pacbound.format.data.documents import OFFSET_BITS, POSITIONS
 from pacbound.format.priors.user import first_tensor
+from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
 
 # A whole vocabulary's logits, and a deep network's activations, are held for about so many tokens at once.
 _TOKENS = 1024
+_CUTS = 12
 
 
 class Scorer(nn.Module):
@@ -60,17 +62,23 @@ class NextToken(nn.Module):
             logits.flatten(0, 1), tokens.gather(1, at).flatten(), reduction="none"
         ).view_as(at)
 
-    def refuse_looking_ahead(self, x: Tensor) -> None:
-        """A model that reads a token before predicting it has no probabilities, and could be given any loss."""
-        for length, _, *tokens in x.tolist():
-            inputs = x.new_tensor([[self.start, *tokens[: length - 1]]])
-            at = x.new_tensor([sorted({0, length // 7, length // 2, max(length - 2, 0)})])
+    def refuse_looking_ahead(self, x: Any, device: torch.device) -> None:
+        """A model that reads a token before predicting it has no probabilities, and could be given any loss.
+
+        The longest of the examples `x` are cut short at many places, which must not change what comes before.
+        """
+        for length, _, *tokens in x[x[:, 0].argsort(kind="stable")[-2:]].tolist():
+            inputs = torch.tensor([[self.start, *tokens[: length - 1]]], device=device)
+            cuts = {
+                *range(min(length, _CUTS)),
+                *Stream(length, "cuts").sample(length, _CUTS).tolist(),
+                max(length - 2, 0),
+            }
+            at = inputs.new_tensor([sorted(cuts)])
             with evaluation.exact():
-                whole = self.logits(inputs, at)[0].log_softmax(dim=1)
-                alone = torch.cat([self.logits(inputs[:, : end + 1], end[None, None])[0] for end in at[0]]).log_softmax(
-                    dim=1
-                )
-            if not ((whole.exp() - alone.exp()).abs().sum(dim=1) <= 100 * evaluation.NEAR_TIE).all():
+                whole = self.logits(inputs, at)[0]
+                alone = torch.cat([self.logits(inputs[:, : end + 1], end[None, None])[0] for end in at[0]])
+            if not ((whole.softmax(dim=1) - alone.softmax(dim=1)).abs().sum(dim=1) <= 100 * evaluation.NEAR_TIE).all():
                 raise InputError(
                     "The model's prediction of a token changes with the tokens from there on, so it is not causal. "
                     "Give its attention a causal mask, and pad its convolutions on the left."

@@ -49,4 +49,4 @@ class BitsPerToken(Limited):
         return math.log2(1 + (2**self.smoothing - 1) * self.vocabulary)
 
     def of(self, outputs: Any, labels: Any) -> Any:
-        return outputs.mean(dim=1) / -math.log(2)
+        return outputs.mean(1) / -math.log(2)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pacbound.format import arithmetic
+from pacbound.format import arithmetic, evaluation
 from pacbound.format.certificate import Certificate, MeanLoss
 from pacbound.format.losses import Loss
 from pacbound.format.support.errors import InputError
@@ -54,21 +54,21 @@ class Limited(Loss):
 
     @abstractmethod
     def of(self, outputs: Any, labels: Any) -> Any:
-        """Each example's loss as a tensor, before it is limited."""
+        """Each example's loss, as a tensor or an array like `outputs`, before it is limited."""
 
     def each(self, classifier: Any, x: Any, labels: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:
-        import torch
-
-        from pacbound.format import evaluation
-
         parts, done = [], 0
         for outputs in evaluation.outputs(classifier, x, device, "Measuring the loss"):
-            if outputs.dtype not in (torch.float32, torch.float64) or outputs.ndim != 2:
+            xp = evaluation.library_of(outputs)
+            if outputs.dtype not in (xp.float32, xp.float64) or outputs.ndim != 2:
                 raise InputError(f"The model gives {outputs.dtype} {tuple(outputs.shape)}, not float32 per example.")
-            parts.append(self.of(outputs.cpu().double(), torch.tensor(labels[done : (done := done + len(outputs))])))
+            wanted = labels[done : (done := done + len(outputs))]
+            given = (outputs.cpu().double(), xp.tensor(wanted)) if device else (outputs.astype(np.float64), wanted)
+            with np.errstate(all="ignore"):
+                parts.append(np.asarray(self.of(*given)))
         if done != len(labels):
             raise InputError("The model does not give one output for each example.")
-        return self.counted(torch.cat(parts).nan_to_num(math.inf, math.inf, math.inf).numpy())
+        return self.counted(np.nan_to_num(np.concatenate(parts), nan=math.inf, posinf=math.inf, neginf=math.inf))
 
     def counted(self, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return losses.clip(0, self.limit), (losses + self.allowance).clip(0, self.limit)
@@ -93,6 +93,7 @@ class Limited(Loss):
         return {
             "bound": bound(mean, self.limit, stated.stake, claim.n, c),
             "other_bounds": {"hoeffding": hoeffding},
+            "train_errors": min(claim.train_errors, claim.n),
             "train_error": min(claim.train_error, mean * (1 + _ROUND_UP)),
             "mean_loss": stated.model_copy(update={"limit": self.limit, "allowance": self.allowance}),
         }

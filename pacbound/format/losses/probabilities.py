@@ -4,16 +4,19 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from pacbound.format.certificate import DatasetInfo
+from pacbound.format.evaluation import library_of
 from pacbound.format.losses.limited import Limited
 from pacbound.format.support.errors import InputError
 
 
 def _chances(outputs: Any, labels: Any) -> tuple[Any, Any]:
     """Of every class, and of the right one."""
-    chances = outputs.softmax(dim=1)
-    return chances, chances.gather(1, labels.clamp(min=0)[:, None])[:, 0] * (labels >= 0)
+    xp = library_of(outputs)
+    chances = softmax(outputs, axis=1) if xp is np else outputs.softmax(dim=1)
+    return chances, (chances * (xp.arange(chances.shape[1], device=chances.device) == labels[:, None])).sum(1)
 
 
 def _shares(y: np.ndarray) -> np.ndarray:
@@ -31,7 +34,7 @@ class Brier(Limited):
 
     def of(self, outputs: Any, labels: Any) -> Any:
         chances, right = _chances(outputs, labels)
-        return chances.square().sum(dim=1) - 2 * right + 1 + (labels < 0)
+        return (chances**2).sum(1) - 2 * right + 1 + (labels < 0)
 
 
 class LogLoss(Limited):
@@ -48,4 +51,4 @@ class LogLoss(Limited):
         return {"majority_error": abs(sum(share * math.log(share) for share in _shares(y).tolist() if share))}
 
     def of(self, outputs: Any, labels: Any) -> Any:
-        return -((1 - self.smoothing) * _chances(outputs, labels)[1] + math.exp(-self.limit)).log()
+        return -library_of(outputs).log((1 - self.smoothing) * _chances(outputs, labels)[1] + math.exp(-self.limit))

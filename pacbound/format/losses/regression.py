@@ -44,10 +44,11 @@ class AbsoluteError(Limited):
 
     @property
     def allowance(self) -> float:
-        return ALLOWANCE * max(self.limit, self.data.target[1] if self.data.target else 0)
+        """Rounding grows with the targets' spread. Beyond a hundredth of the limit, it would swamp the loss."""
+        return ALLOWANCE * min(max(self.limit, self.data.target[1] if self.data.target else 0), 100 * self.limit)
 
     def of(self, outputs: Any, labels: Any) -> Any:
-        return (predicted(outputs, self.data) - labels).abs()
+        return abs(predicted(outputs, self.data) - labels)
 
 
 class _Beyond(AbsoluteError):
@@ -58,7 +59,9 @@ class _Beyond(AbsoluteError):
         return distances > width
 
     def counted(self, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return losses > self.limit, losses + self.allowance > self.limit
+        # A whole-numbered answer of a finished model is no accident of rounding, and is often just at the tolerance.
+        exact = (losses == self.limit) & (self.data.target is None)
+        return losses > self.limit, (losses + self.allowance > self.limit) & ~exact
 
 
 class Tolerance(ZeroOne):

@@ -6,6 +6,7 @@ import numpy as np
 
 from pacbound.format import bounds
 from pacbound.format.certificate import Certificate
+from pacbound.format.evaluation import predict
 from pacbound.format.losses import Loss
 
 
@@ -15,8 +16,6 @@ class ZeroOne(Loss):
         return {"majority_error": 1 - int(np.bincount(y[y >= 0]).max()) / len(y)}
 
     def each(self, classifier: Any, x: Any, labels: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:
-        from pacbound.format.evaluation import predict
-
         predictions = predict(classifier, x, device)
         return predictions.wrong(labels), predictions.wrong(labels) | predictions.near_tie
 

@@ -23,7 +23,6 @@ _SINGLES, _WIDTH, _HEADS = 4096, 64, 2
 _KINDS = tuple(
     map(re.compile, (r"[a-z]+", r"[A-Z][a-z]*", r"[0-9]+", r"[.!?\n]+", r"[,;:]", r"[!-/:-@\[-`{-~]+", r"(?s).*"))
 )
-G = dict(bias=0.5, out=0.1, att=0.1, mlp=0.1, point=0.5, key=0.1, ident=300, spell=0.3)
 
 
 class Gpt(Model):
@@ -55,12 +54,13 @@ def _kind(spelling: str) -> int:
 
 
 def _moving[M: nn.Module](layer: M, gain: float) -> M:
+    """`gain` scales the layer's share of the subspace."""
     layer.subspace_gain = gain  # type: ignore[assignment]
     return layer
 
 
 class _Transformer(nn.Module):
-    batch_tokens = 16_384
+    batch_tokens = 8192
 
     def __init__(self, spellings: Sequence[str]) -> None:
         super().__init__()
@@ -68,7 +68,7 @@ class _Transformer(nn.Module):
         lengths = np.array([min(len(each.strip(" ")), 8) for each in spellings])
         spelt = np.column_stack([2 * np.eye(2 * len(_KINDS))[kinds], np.log(ranks) / 2 - 3, lengths / 2 - 2])
         # Only common tokens can be learned about one by one.
-        own = Stream(0, "tokens").normal(len(ranks), _WIDTH - spelt.shape[1]) / np.sqrt(1 + ranks / G["ident"])[:, None]
+        own = Stream(0, "tokens").normal(len(ranks), _WIDTH - spelt.shape[1]) / np.sqrt(1 + ranks / 100)[:, None]
         table, common = np.hstack([spelt, own / 2]), np.argsort(ranks, kind="stable").argsort() < _SINGLES
         keys = np.where(common, -1 - np.arange(len(ranks)), np.frexp(ranks)[1] * 2 * len(_KINDS) + kinds)
         groups = np.unique(keys, return_inverse=True)[1]
@@ -79,15 +79,15 @@ class _Transformer(nn.Module):
         self.table, self.outputs, self.zipf, self.within = (
             nn.Buffer(torch.from_numpy(each).float()) for each in (table, outputs, np.log(masses), np.log(within))
         )
-        self.bias = _moving(nn.Embedding(1, len(masses)), G["bias"])
-        self.attend, self.mixed = (_moving(nn.Linear(_WIDTH, size * _WIDTH, bias=False), G["att"]) for size in (3, 1))
+        self.bias = _moving(nn.Embedding(1, len(masses)), 1.0)
+        self.attend, self.mixed = (_moving(nn.Linear(_WIDTH, size * _WIDTH, bias=False), 0.05) for size in (3, 1))
         self.wide, self.narrow = (
-            _moving(nn.Linear(2 * _WIDTH, 2 * _WIDTH), G["mlp"]),
-            _moving(nn.Linear(2 * _WIDTH, _WIDTH, bias=False), G["mlp"]),
+            _moving(nn.Linear(2 * _WIDTH, 2 * _WIDTH), 0.3),
+            _moving(nn.Linear(2 * _WIDTH, _WIDTH, bias=False), 0.3),
         )
-        self.output = _moving(nn.Linear(_WIDTH, _WIDTH), G["out"])
-        self.spelling = _moving(nn.Linear(spelt.shape[1], spelt.shape[1]), G["spell"])
-        self.pointer = _moving(nn.Linear(spelt.shape[1], 4 + spelt.shape[1]), G["point"])
+        self.output = _moving(nn.Linear(_WIDTH, _WIDTH), 0.6)
+        self.spelling = _moving(nn.Linear(spelt.shape[1], spelt.shape[1]), 0.8)
+        self.pointer = _moving(nn.Linear(spelt.shape[1], 4 + spelt.shape[1]), 0.2)
 
     def forward(self, tokens: Tensor, at: Tensor) -> Tensor:
         x, wanted, spelt = self.table[tokens], tokens.gather(1, at), self.spelling.in_features

@@ -1,20 +1,20 @@
 """Opening a prior that a certificate declares, and knowing it for the same one."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate, PriorInfo
-from pacbound.format.models.network import Classifier
 from pacbound.format.names import check_name, display_name, is_built_in, is_hub
 from pacbound.format.priors import PRIORS, probes
 from pacbound.format.priors.base import Given, Prior
-from pacbound.format.priors.batch_statistics import refuse_batch_dependence
-from pacbound.format.priors.weights import Weights, read_weights, stored_name
 from pacbound.format.support.errors import InputError, users_code
+
+if TYPE_CHECKING:
+    from pacbound.format.models.network import Classifier
+    from pacbound.format.priors.weights import Weights
 
 
 def declared_kind(claim: Certificate, given: Given) -> tuple[type[Prior], Given]:
@@ -51,7 +51,9 @@ def _kind_in_format_1(info: PriorInfo, model: str) -> str:
     return "bottleneck" if "bottleneck" in info.options else "split"
 
 
-def stored_weights(claim: Certificate, given: Given) -> Weights:
+def stored_weights(claim: Certificate, given: Given) -> "Weights":
+    from pacbound.format.priors.weights import read_weights, stored_name
+
     if given.prior_weights:
         return read_weights(given.prior_weights)
     # What `compute` and `load` return carries its prior's weights with it.
@@ -71,7 +73,7 @@ def prior_info(prior: Prior) -> PriorInfo | None:
     return PriorInfo(kind=prior.kind if prior.data.format.spells_out else None, **found)
 
 
-def recognised_classifier(claim: Certificate, prior: Prior, x: np.ndarray | None, device: torch.device) -> Classifier:
+def recognised_classifier(claim: Certificate, prior: Prior, x: np.ndarray | None, device: Any) -> "Classifier":
     if problem := _other_prior(claim, prior):
         raise InputError(problem)
     classifier = claim.message.decoded().classifier(prior)
@@ -82,20 +84,22 @@ def recognised_classifier(claim: Certificate, prior: Prior, x: np.ndarray | None
     return classifier
 
 
-def _computes_the_same(claim: Certificate, prior: Any, classifier: Classifier, x: np.ndarray | None) -> bool:
+def _computes_the_same(claim: Certificate, prior: Any, classifier: "Classifier", x: np.ndarray | None) -> bool:
     if prior.setting != "held-out":
         return probes.computes_the_same(claim.probe_outputs, classifier, claim.dataset)
     return x is None or probes.all_close(claim.probe_outputs, list(prior.mean_outputs(x)))
 
 
-def refuse_dependent_outputs(prior: Prior, classifier: Classifier, x: np.ndarray, device: torch.device) -> None:
+def refuse_dependent_outputs(prior: Prior, classifier: "Classifier", x: np.ndarray, device: Any) -> None:
     """Trained weights can wake a dependence on the batch that a user's initial ones hid, and then no bound holds."""
     with users_code("Running the model"):
         if prior.identity().get("model_sha256"):
+            from pacbound.format.priors.batch_statistics import refuse_batch_dependence
+
             refuse_batch_dependence(classifier.to(device), evaluation.as_input(x[:32], device))
         if "causal" in prior.assumptions():
             model: Any = classifier.to(device).body.model
-            model.refuse_looking_ahead(evaluation.as_input(x[:4], device))
+            model.refuse_looking_ahead(x, device)
 
 
 def _other_prior(claim: Certificate, prior: Prior) -> str | None:

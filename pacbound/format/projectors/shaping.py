@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.format.layers.synthetic import synthetic_images
+from pacbound.format.messages.bits import MessageError
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models.network import Classifier, Network, fan_in
 from pacbound.format.priors.base import Prior
@@ -52,6 +53,8 @@ class Shaping(nn.Module):
 
     def __init__(self, network: Network, header: Header, prior: Prior) -> None:
         super().__init__()
+        if len(prior.data.input_shape) < 2 or prior.data.input_dtype == "int64" or prior.setting != "scratch":
+            raise MessageError("The message asks for a shaped start, which this model or data cannot have.")
         self.tables = _open_paths(network.body, prior.data.input_shape[-2])
         known, key = _measured.setdefault(prior, {}), repr((header.model, header.options, header.seed))
         known[key] = known.get(key) or _measure(network, prior)

@@ -33,7 +33,7 @@ class LanguageProblem(NetworkProblem):
         options = replace(options, batch_size=min(options.batch_size, self._largest_batch))
         if options.epochs is None:
             # A pretrained model's steps are slow, and it has little to learn.
-            steps = EFFORTS[options.effort].steps // (16 if self.pretrained else 2)
+            steps = EFFORTS[options.effort].steps // (16 if self.pretrained else 1)
             rows = training_sample(len(self.x), steps * options.batch_size)
             self.batches = Batches(self.x[rows], self.targets[rows], self.device)
             options = replace(
