@@ -3,28 +3,29 @@
 import copy
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import safetensors.torch
-import torch
 from pydantic import PrivateAttr
-from torch import nn
+from scipy.special import softmax
 
 from pacbound import files, verifier
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate, DatasetInfo
 from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Request
+from pacbound.format.layers.steps import followed_by
 from pacbound.format.losses.language import BitsPerToken
 from pacbound.format.losses.regression import predicted
-from pacbound.format.models.network import Classifier
 from pacbound.format.names import is_built_in
 from pacbound.format.priors.base import Prior
-from pacbound.format.priors.weights import Weights, stored_name
 from pacbound.format.support.errors import InputError, listing, users_code
 from pacbound.format.support.paths import StrPath, as_path
+
+if TYPE_CHECKING:
+    from pacbound.format.priors.weights import Weights
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,15 +39,9 @@ class Values:
         return f"Values of {len(self.examples):,} examples, from {self.values.min():.6g} to {self.values.max():.6g}"
 
 
-class _InUnits(nn.Module):
+def _in_units(data: DatasetInfo, outputs: Any) -> Any:
     """A regressor's two outputs as one column in the target's own units."""
-
-    def __init__(self, network: nn.Module, data: DatasetInfo) -> None:
-        super().__init__()
-        self.network, self.data = network, data
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return predicted(self.network(x).double(), self.data)[:, None]
+    return predicted(outputs.astype(np.float64) if isinstance(outputs, np.ndarray) else outputs.double(), data)[:, None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,8 +61,8 @@ class Prediction:
 class Certified(Certificate):
     """Has every field of the report, and can classify new data."""
 
-    _classifier: Classifier = PrivateAttr()
-    _weights: Weights | None = PrivateAttr(None)
+    _classifier: Any = PrivateAttr()
+    _weights: "Weights | None" = PrivateAttr(None)
     _request: Request = PrivateAttr()
     # A finished model, which answers for itself.
     _finished: Any = PrivateAttr(None)
@@ -81,9 +76,9 @@ class Certified(Certificate):
         certified, classifier = cls(**dict(certificate)), verifier.rebuild(certificate, prior)
         # A built-in stem is shared by the whole process, and the caller may change this one.
         shared = certificate.dim and is_built_in(certificate.model)
-        certified._classifier = (copy.deepcopy(classifier) if shared else classifier).cpu()
+        certified._classifier = classifier = (copy.deepcopy(classifier) if shared else classifier).to("cpu")
         if certificate.loss in ("mae", "tolerance"):
-            certified._classifier.body = _InUnits(certified._classifier.body, certificate.dataset)
+            certified._classifier = followed_by(classifier, partial(_in_units, certificate.dataset))
         certified._weights = prior.weights if with_weights else None
         certified._request = prior.request(getattr(prior, "reader", prior.model), certificate.dataset.format)
         certified._finished = prior.model.asking if prior.setting == "held-out" else compared
@@ -135,18 +130,18 @@ class Certified(Certificate):
             with users_code("Running the model"):
                 names, logits = inputs.names, evaluation.run(self._classifier.to(where), inputs.x, where, "Classifying")
             scores = np.split(inputs.x, 2, axis=1)[1] if self._finished else logits
-            self._classifier.cpu()
+            self._classifier.to("cpu")
         if not classes:
             values = logits[:, 0]
             if self.dataset.kind == "documents":
-                values = BitsPerToken(self.dataset, self.model_options).of(torch.tensor(logits), None).numpy()
+                values = BitsPerToken(self.dataset, self.model_options).of(logits, None)
             if not np.isfinite(values).all():
                 raise InputError(f"The model's output is not finite for example {names[np.isfinite(values).argmin()]}.")
             return Values(names, values)
-        chosen = evaluation.predict(nn.Identity(), logits, torch.device("cpu")).classes
+        chosen = evaluation.predict(np.asarray, logits, None).classes
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {names[chosen.argmin()]}.")
-        shares = torch.tensor(scores).softmax(dim=1)[:, : len(classes)].numpy()
+        shares = softmax(scores, axis=1)[:, : len(classes)]
         return Prediction(names, np.array([*classes, OTHER_CLASS])[chosen], shares)
 
     def export(self, path: StrPath, dataset: Any = None, *, prepared: bool = False) -> None:
@@ -184,12 +179,16 @@ class Certified(Certificate):
         return as_html(self)
 
 
-def save(certificate: Certificate, weights: Weights | None, path: Path) -> None:
+def save(certificate: Certificate, weights: "Weights | None", path: Path) -> None:
     """The prior's weights go first, so that no certificate is ever left without them."""
     if weights and certificate.prior and certificate.prior.weights_sha256:
+        from pacbound.format.priors.weights import stored_name
+
         write_weights(weights, path.parent / stored_name(certificate.prior.weights_sha256))
     files.write_text(path, certificate.to_json())
 
 
-def write_weights(weights: Weights, path: Path) -> None:
+def write_weights(weights: "Weights", path: Path) -> None:
+    import safetensors.torch
+
     files.write_bytes(path, safetensors.torch.save(weights))

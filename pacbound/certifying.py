@@ -17,16 +17,14 @@ from pacbound.format.losses import class_bounds, loss_of
 from pacbound.format.losses.limited import Limited
 from pacbound.format.messages import decode
 from pacbound.format.messages.bits import checksum
-from pacbound.format.models.network import Classifier
 from pacbound.format.names import display_name
 from pacbound.format.priors import probes
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.finished import Finished
-from pacbound.format.priors.hub import Hub
-from pacbound.format.priors.language import HubCausal
 from pacbound.format.priors.stored import prior_info, refuse_dependent_outputs
+from pacbound.guards.refutation import check_against_test_errors
+from pacbound.training.case import Case
 from pacbound.training.encoding import to_base64
-from pacbound.training.experiment import Experiment
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
 _UNBALANCED = 2
@@ -37,7 +35,7 @@ class Counted:
     """A new certificate, and the losses of the certified and of the test examples. An error is a loss of 1."""
 
     certificate: Certificate
-    experiment: Experiment
+    experiment: Case
     # As computed here, and with the near-ties that another machine might get wrong.
     plainly_wrong: np.ndarray
     wrong: np.ndarray
@@ -67,10 +65,10 @@ class Counted:
         return replace(self, certificate=claim)
 
 
-def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[str, Any] | None = None) -> Counted:
+def certify(bits: str, experiment: Case, share: float = 1, training: dict[str, Any] | None = None) -> Counted:
     """`share` is the part of delta that messages of this kind were given beforehand."""
-    task, prior, features = experiment.task, experiment.prior, experiment.features
-    message, device = decode(bits, len(task.facts)), features.device
+    task, prior, features_of = experiment.task, experiment.prior, experiment.features_of
+    message, device = decode(bits, len(task.facts)), experiment.device
     classifier, loss = (
         message.classifier(prior).to(device),
         loss_of(task.info, options := message.fields()["model_options"]),
@@ -78,15 +76,15 @@ def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[
     refuse_dependent_outputs(prior, classifier, task.train.x, device)
 
     def losses(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
-        return loss.each(classifier.body, features.of(classifier.stem, examples.x), examples.y, device)
+        return loss.each(classifier.body, features_of(classifier.stem, examples.x), examples.y, device)
 
     with spoiling_near_ties():
         plain, wrong = losses(task.train)
         if claims := experiment.claims:
-            found = evaluation.predict(classifier.body, features.of(classifier.stem, task.train.x), device)
+            found = evaluation.predict(classifier.body, features_of(classifier.stem, task.train.x), device)
             claims = tuple(counted(each, task, found.classes, found.near_tie) for each in claims)
     test_wrong, info = losses(task.test)[0] if task.test else None, prior_info(prior)
-    revision = prior.loaded.revision if isinstance(prior, Hub | HubCausal) else None
+    revision = prior.loaded.revision if hasattr(prior, "loaded") else None
     stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": len(task.facts)}
     draft: dict[str, Any] = {
         "model_options": options,
@@ -109,12 +107,20 @@ def certify(bits: str, experiment: Experiment, share: float = 1, training: dict[
     return Counted(Certificate.model_construct(**draft), experiment, plain, wrong, test_wrong).stating()
 
 
+def guarded(counted: Counted) -> Certificate:
+    """The certificate, unless a guard withholds it."""
+    if (test := counted.experiment.task.test) and counted.test_wrong is not None:
+        check_against_test_errors(counted.certificate, test.y, counted.test_wrong)
+    counted.experiment.dependence.check(counted.certificate, counted.wrong)
+    return counted.certificate
+
+
 def counted(claim: Claim, task: Task, classes: np.ndarray, unsure: np.ndarray) -> Claim:
     errors, right = (int(marks.sum()) for marks in tally(claim, task, classes, unsure))
     return claim.model_copy(update={"errors": errors, "examples": errors + right})
 
 
-def _probe_outputs(prior: Prior, classifier: Classifier, task: Task) -> ProbeOutputs:
+def _probe_outputs(prior: Prior, classifier: Any, task: Task) -> ProbeOutputs:
     return (
         prior.mean_outputs(task.train.x) if isinstance(prior, Finished) else probes.probe_outputs(classifier, task.info)
     )

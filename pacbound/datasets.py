@@ -25,7 +25,9 @@ def selection_of(options: DataOptions) -> Selection:
     chosen: dict[str, Any] = {name: getattr(options, name, None) for name in Selection.model_fields}
     if chosen["tokenizer"] and Path(chosen["tokenizer"]).exists():
         chosen["tokenizer"] = Path(chosen["tokenizer"]).resolve().name
-    return Selection(**chosen | ({"loss": None} if chosen["loss"] == "zero-one" else {}))
+    if chosen["loss"] == "zero-one":
+        chosen["loss"] = None
+    return Selection(**chosen)
 
 
 def load_task(options: DataOptions, request: Request | None = None) -> Task:

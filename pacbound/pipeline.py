@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from pacbound.certifying import Counted, certify
+from pacbound.certifying import Counted, certify, guarded
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import UNKNOWN
 from pacbound.format.messages.constant import SPARE_SHARE
@@ -15,7 +15,6 @@ from pacbound.format.priors.bottleneck import Bottleneck
 from pacbound.format.priors.fitted import Fitted
 from pacbound.format.priors.named import Named
 from pacbound.format.support.errors import InputError, users_code
-from pacbound.guards.refutation import check_against_test_errors
 from pacbound.training.encoding import encode_constant, encode_unchanged
 from pacbound.training.experiment import Experiment
 from pacbound.training.options import Plan
@@ -39,14 +38,6 @@ def compute(experiment: Experiment, plan: Plan, shares: tuple[float, float] | No
     with users_code("Running the model") if experiment.declares_model or prior.projector else nullcontext():
         best = min(_candidates(experiment, plan, *shares), key=lambda counted: counted.certificate.bound)
     return guarded(best).model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
-
-
-def guarded(counted: Counted) -> Certificate:
-    """The certificate, unless a guard withholds it."""
-    if (test := counted.experiment.task.test) and counted.test_wrong is not None:
-        check_against_test_errors(counted.certificate, test.y, counted.test_wrong)
-    counted.experiment.dependence.check(counted.certificate, counted.wrong)
-    return counted.certificate
 
 
 def _usual_shares(prior: Prior, plan: Plan) -> tuple[float, float]:

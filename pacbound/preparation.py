@@ -53,8 +53,8 @@ def open_experiment(task: Task, settings: Settings, checkpoints: Checkpoints) ->
     return Experiment(
         task,
         prior,
-        architecture_of(prior),
         settings.delta,
+        architecture_of(prior),
         features,
         checkpoints,
         task.train,

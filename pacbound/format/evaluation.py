@@ -1,14 +1,12 @@
 """Running a classifier as a certificate requires: in IEEE float32, on every example once, as it is."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
@@ -18,13 +16,17 @@ NEAR_TIE = 1e-4
 # A logit that is negative and this many times the size of the largest is a mask.
 _MASKED = 1000
 
-Function = Callable[[Tensor], Tensor]
+Function = Callable[[Any], Any]
 
 
-def choose_device(wanted: str | torch.device) -> torch.device:
-    name = str(wanted)
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+def library_of(x: Any) -> Any:
+    return np if isinstance(x, np.ndarray) else sys.modules["torch"]
+
+
+def choose_device(wanted: Any) -> Any:
+    import torch
+
+    name = ("cuda" if torch.cuda.is_available() else "cpu") if wanted == "auto" else str(wanted)
     kind, _, index = name.partition(":")
     if name != "cpu" and (kind != "cuda" or not (index.isdecimal() or name == "cuda")):
         raise InputError(f"--device cannot be {name!r}: it should be auto, cpu, cuda or cuda:N.")
@@ -33,12 +35,11 @@ def choose_device(wanted: str | torch.device) -> torch.device:
     return torch.device(name)
 
 
-def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tensor:
-    """A batch as a model gets it: pixels between 0 and 1, anything else unchanged.
+def as_input(x: Any, device: Any = None) -> Any:
+    """A batch as a model gets it: pixels between 0 and 1, and always a copy, since a model may change it in place."""
+    import torch
 
-    It is always a copy, since a model may change its input in place.
-    """
-    batch = x if isinstance(x, Tensor) else torch.tensor(x)
+    batch = x if isinstance(x, torch.Tensor) else torch.tensor(x)
     pixels = batch.dtype == torch.uint8
     batch = batch.to(device, non_blocking=batch.is_cpu, copy=not pixels)
     return batch / 255 if pixels else batch
@@ -47,41 +48,39 @@ def as_input(x: np.ndarray | Tensor, device: torch.device | None = None) -> Tens
 @contextmanager
 def exact() -> Iterator[None]:
     """No gradients, no autocast, and no TF32 or bfloat16 inside float32 kernels."""
-    kernels: list[Any] = [torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn]  # type: ignore[attr-defined]
-    kernels += [getattr(torch.backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]
-    before = [kernel.fp32_precision for kernel in kernels]
-    try:
-        for kernel in kernels:
+    from torch import autocast, backends, no_grad
+
+    kernels: list[Any] = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]  # type: ignore[attr-defined]
+    with ExitStack() as undo, no_grad(), autocast("cpu", enabled=False), autocast("cuda", enabled=False):
+        for kernel in kernels + [getattr(backends.mkldnn, name) for name in ("matmul", "conv", "rnn")]:
+            undo.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
             kernel.fp32_precision = "ieee"
-        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-            yield
-    finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision
+        yield
 
 
-def outputs(function: Function, x: Any, device: torch.device, stage: str, rows: Any = None) -> Iterator[Tensor]:
-    """For `x`, or some rows of it, in batches that stay in a CPU's cache or are within its `largest_batch`."""
+def outputs(function: Function, x: Any, device: Any, stage: str, rows: Any = None) -> Iterator[Any]:
+    """In batches that stay in a CPU's cache or are within its `largest_batch`. With no device, NumPy gets `x` as is."""
     most = getattr(function, "largest_batch", None) or 1024
-    size = max(8, min(most, (1 << 17) // math.prod(x.shape[1:]))) * (1 if device.type == "cpu" else 16)
+    size = max(8, min(most, (1 << 17) // math.prod(x.shape[1:]))) * (16 if device and device.type != "cpu" else 1)
     for start in progress.track(range(0, len(x if rows is None else rows), size), stage):
-        part = slice(start, start + size)
-        with exact():
-            output = function(as_input(x[part if rows is None else rows[part]], device))
+        batch = x[start : start + size] if rows is None else x[rows[start : start + size]]
+        with exact() if device else np.errstate(all="ignore"):
+            output = function(as_input(batch, device) if device else batch)
         yield output
 
 
-def run(function: Function, x: np.ndarray | Tensor, device: torch.device, stage: str) -> np.ndarray:
-    return torch.cat(list(outputs(function, x, device, stage))).numpy(force=True)
+def run(function: Function, x: Any, device: Any, stage: str) -> np.ndarray:
+    parts = list(outputs(function, x, device, stage))
+    return library_of(parts[0]).cat(parts).numpy(force=True) if device else np.concatenate(parts)
 
 
-def unmasked(logits: Tensor) -> Tensor:
+def unmasked(logits: Any) -> Any:
     """With zeros for the classes that a model rules out, as with -1e9, which would otherwise set the logits' scale."""
-    return logits.masked_fill(logits < -_MASKED * logits.amax(dim=-1, keepdim=True).abs().clamp(min=1), 0)
+    xp = library_of(logits)
+    return xp.where(logits < -_MASKED * abs(xp.amax(logits, -1)[..., None]).clip(min=1), 0, logits)
 
 
-@dataclass(frozen=True)
-class Predictions:
+class Predictions(NamedTuple):
     # The class with the largest logit, or -1 where a logit is not finite.
     classes: np.ndarray
     near_tie: np.ndarray
@@ -90,14 +89,15 @@ class Predictions:
         return (self.classes != labels) | (labels < 0)
 
 
-def predict(classifier: Function, x: np.ndarray | Tensor, device: torch.device) -> Predictions:
-    def summarise(batch: Tensor) -> Tensor:
-        logits = classifier(batch)
-        if logits.dtype not in (torch.float32, torch.float64) or logits.ndim != 2 or len(logits) != len(batch):
+def predict(classifier: Function, x: Any, device: Any) -> Predictions:
+    def summarise(batch: Any) -> Any:
+        logits, xp = classifier(batch), library_of(batch)
+        if logits.dtype not in (xp.float32, xp.float64) or logits.ndim != 2 or len(logits) != len(batch):
             raise InputError(f"The model gives {logits.dtype} {tuple(logits.shape)}, not float32 logits per example.")
-        top, scale = logits.topk(2), unmasked(logits).abs().amax(dim=1)
-        classes = logits.argmax(dim=1).where(scale.isfinite(), -1)
-        return torch.stack([classes.float(), (top.values[:, 0] - top.values[:, 1]).float(), scale.float()], dim=1)
+        best, scale = logits.argmax(1), xp.amax(abs(unmasked(logits)), 1)
+        others = xp.where(xp.arange(logits.shape[1], device=logits.device) == best[:, None], -math.inf, logits)
+        found = xp.where(xp.isfinite(scale), best, -1), xp.amax(logits, 1) - xp.amax(others, 1), scale
+        return xp.stack([each.float() if device else each.astype(np.float32) for each in found], 1)
 
     summarise.largest_batch = getattr(classifier, "largest_batch", None)  # type: ignore[attr-defined]
     classes, margins, scales = run(summarise, x, device, "Classifying").T

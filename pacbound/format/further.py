@@ -6,13 +6,12 @@ from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate
 from pacbound.format.claims import miscounted
 from pacbound.format.data.task import Task
-from pacbound.format.models.network import Classifier
 from pacbound.format.priors.base import Prior
 from pacbound.format.support.errors import InputError
 
 
 def check_further(
-    claim: Certificate, classifier: Classifier, prior: Prior, task: Task, device: Any, *given: Any
+    claim: Certificate, classifier: Any, prior: Prior, task: Task, device: Any, *given: Any
 ) -> tuple[str, ...]:
     """`given` are the caller's model, unlabelled examples and folder of built-in data."""
     if not claim.disagreement:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from pacbound.format import evaluation
 from pacbound.format.data.task import Task
@@ -38,30 +37,23 @@ def look_for_copies(task: Task) -> Iterator[Copies]:
     for name, view in views(task.info).items():
         x, kept = _viewed(task, view, rows), np.arange(len(rows))
         if task.info.options.get("duplicates") == "keep":
-            keys = x.double() @ torch.from_numpy(Stream(0, "copies").normal(x.shape[1]))
-            kept = np.sort(np.unique(keys.float().numpy(), return_index=True)[1])
+            keys = x @ Stream(0, "copies").normal(x.shape[1])
+            kept = np.sort(np.unique(keys.astype(np.float32), return_index=True)[1])
         if (rows[kept] < len(task.train)).sum() >= 8:
-            yield _among(
-                x[torch.from_numpy(kept)],
-                rows[kept],
-                labels[rows[kept]],
-                len(labels) / len(rows),
-                len(task.train),
-                name,
-            )
+            yield _among(x[kept], rows[kept], labels[rows[kept]], len(labels) / len(rows), len(task.train), name)
 
 
-def _viewed(task: Task, view: View, rows: np.ndarray) -> torch.Tensor:
+def _viewed(task: Task, view: View, rows: np.ndarray) -> np.ndarray:
     """Rows are numbered through the certified examples and then the prior's, and are read in that order."""
-    cpu, n, ordered = torch.device("cpu"), len(task.train), np.sort(rows)
+    n, ordered = len(task.train), np.sort(rows)
     parts = [(task.train, ordered[ordered < n]), (task.prior, ordered[ordered >= n] - n)]
-    x = torch.cat(
-        [each for part, wanted in parts if part for each in evaluation.outputs(view, part.x, cpu, "", wanted)]
+    x = np.concatenate(
+        [each for part, wanted in parts if part for each in evaluation.outputs(view, part.x, None, "", wanted)]
     )
-    return x[torch.from_numpy(np.searchsorted(ordered, rows))].nan_to_num().clamp(-1e15, 1e15)
+    return np.nan_to_num(x[np.searchsorted(ordered, rows)], copy=False).clip(-1e15, 1e15)
 
 
-def _among(x: torch.Tensor, rows: np.ndarray, y: np.ndarray, thinning: float, n: int, name: str) -> Copies:
+def _among(x: np.ndarray, rows: np.ndarray, y: np.ndarray, thinning: float, n: int, name: str) -> Copies:
     _, y, counts = np.unique(y, return_inverse=True, return_counts=True)
     certified = np.flatnonzero(rows < n)
     probes = certified[:_PROBES]
@@ -69,8 +61,8 @@ def _among(x: torch.Tensor, rows: np.ndarray, y: np.ndarray, thinning: float, n:
     wanted = _FOR_A_CLASS - np.bincount(y[probes], minlength=len(counts))
     small = [later[y[later] == label][: max(0, wanted[label])] for label in counts.argsort()[:_MOST_CLASSES]]
     probes = np.concatenate([probes, *small])
-    found = neighbours.clusters(x, torch.from_numpy(probes), torch.from_numpy(counts[y[probes]]))
-    nearest, members, chance = found.nearest.numpy(), found.members.numpy(), counts[y[probes]] / len(y)
+    found = neighbours.clusters(x, probes, counts[y[probes]])
+    nearest, members, chance = found.nearest, found.members, counts[y[probes]] / len(y)
 
     def sizes(near: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Neighbours count as far as they share their labels, which is judged class by class."""
@@ -81,11 +73,11 @@ def _among(x: torch.Tensor, rows: np.ndarray, y: np.ndarray, thinning: float, n:
             shares[own] = agreement(alike[own] / totals[own], chance[own])
         return 1 + shares * totals * thinning
 
-    copies = sizes(members, found.weights.numpy() * (rows[members] < n))
+    copies = sizes(members, found.weights * (rows[members] < n))
     taught = (rows[nearest] >= n) & (y[nearest] == y[probes, None])
-    near, plain = (thinning * (taught & kind.numpy()).any(axis=1) for kind in (found.inside, found.plain))
+    near, plain = (thinning * (taught & kind).any(axis=1) for kind in (found.inside, found.plain))
     # A row whose label the next few rows outside its cluster have too did not need the copy.
-    beyond = ~found.inside.numpy() & ((~found.inside.numpy()).cumsum(axis=1) <= _BEYOND)
+    beyond = ~found.inside & ((~found.inside).cumsum(axis=1) <= _BEYOND)
     plain = plain * (beyond & (y[nearest] != y[probes, None])).sum(axis=1) / beyond.sum(axis=1).clip(min=1)
     share, usual = np.mean(copies[:uniform] > 1.5), np.median(copies[copies > 1.5]) if copies.max() > 1.5 else 1
     seen = f"about {max(share, 0.01):.0%} of the rows lie in clusters of {name}, of about {usual:,.0f} each"

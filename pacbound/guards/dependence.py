@@ -13,7 +13,7 @@ from pacbound.format.support.errors import InputError
 from pacbound.guards import order
 from pacbound.guards.classes import as_classes
 from pacbound.guards.copies import Copies, look_for_copies
-from pacbound.guards.finding import Finding, matters
+from pacbound.guards.finding import Finding, has_features, matters
 from pacbound.guards.identifiers import look_for_identifiers
 
 MAX_REPEATS = 0.25
@@ -48,7 +48,7 @@ class Dependence:
 
     @cached_property
     def _copies(self) -> list[Copies]:
-        return list(look_for_copies(self.task))
+        return list(look_for_copies(self.task)) if has_features(self.task) else []
 
     @cached_property
     def _identifiers(self) -> list[Finding]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pacbound.format import bounds
+from pacbound.format.data.source import Form
 from pacbound.format.data.task import Task
 
 # A rise matters if it multiplies the bound's odds by this much, and is not tiny.
@@ -59,6 +60,15 @@ def matters(bound: float, other: float, leeway: float = 1) -> bool:
 def agreement(same: np.ndarray, chance: np.ndarray) -> float:
     """Cohen's kappa: 0 if related rows share a label no more often than by chance, and 1 if they always do."""
     return float(np.clip((same - chance).sum() / max((1 - chance).sum(), 1e-9), 0, 1))
+
+
+def has_features(task: Task) -> bool:
+    """A table that holds little but a model's answers has none."""
+    if task.info.kind != "table":
+        return True
+    from pacbound.format.data.tables.columns import TableSchema
+
+    return bool(Form.of(task.info).read(TableSchema).used)
 
 
 def numeric_columns(task: Task) -> list[str]:

@@ -15,20 +15,13 @@ from pacbound.format.layers.near_ties import spoiling_near_ties
 from pacbound.format.support.errors import InputError
 from pacbound.guards.dependence import Dependence, refuse_many_repeats
 from pacbound.guards.overlap import unusual_overlap
-from pacbound.holdout.finished import check_model
-from pacbound.holdout.options import CertifyOptions
-
-# Of delta, for the disagreement. The surrogate has the rest.
-SHARE = 0.5
-NO_GROUPS = (
-    "With --unlabelled, every unlabelled row counts as an independent example, so groups cannot be used. Keep one row "
-    "of each group, with no group in both sets."
-)
+from pacbound.holdout.checking import check_model
+from pacbound.holdout.options import DISAGREEMENT_SHARE, NO_GROUPS, CertifyOptions
 
 
 def with_disagreement(surrogate: Counted, asking: Asking, options: CertifyOptions) -> Counted:
     """The surrogate was chosen by its own bound, before any unlabelled example was read."""
-    task, prior, device = surrogate.experiment.task, surrogate.experiment.prior, surrogate.experiment.features.device
+    task, prior, device = surrogate.experiment.task, surrogate.experiment.prior, surrogate.experiment.device
     if task.source.groups is not None:
         raise InputError(NO_GROUPS)
     data = unlabelled_examples(options.unlabelled, options.data_dir)
@@ -46,7 +39,7 @@ def with_disagreement(surrogate: Counted, asking: Asking, options: CertifyOption
         )
     counts = {"examples": len(keys), "errors": int(differs.sum())}
     stated = Disagreement.model_validate(
-        counts | {"model": asking.name, "sha256": found.sha256, "share": SHARE, "bound": 1}
+        counts | {"model": asking.name, "sha256": found.sha256, "share": DISAGREEMENT_SHARE, "bound": 1}
     )
     claim = surrogate.certificate.model_copy(update={"disagreement": stated})
     stated = stated.model_copy(update={"bound": disagreement_bound(claim)})

@@ -11,6 +11,7 @@ from pacbound.format.data import identity
 from pacbound.format.data.arrays import Arrays
 from pacbound.format.data.class_names import indices
 from pacbound.format.data.source import Form, Request, Source
+from pacbound.format.data.tables.choosing import choose_column
 from pacbound.format.data.tables.columns import TableSchema
 from pacbound.format.data.tables.source import ANSWERS, TableSource
 from pacbound.format.data.targets import targets_of
@@ -22,7 +23,7 @@ from pacbound.format.support.progress import log
 _SAMPLE = 2000
 
 
-def as_inputs(task: Task, answer_columns: Collection[str] = ()) -> Task:
+def as_inputs(task: Task, answer_columns: Collection[str] = (), by: str | None = None) -> Task:
     """The task with examples in place of answers. Where there is nothing to see in them, they are all different."""
     source: Any = task.source
     inner = source.inner
@@ -30,7 +31,7 @@ def as_inputs(task: Task, answer_columns: Collection[str] = ()) -> Task:
         inner = Arrays(inner.name, np.nan_to_num(inner.given, posinf=0, neginf=0), inner.labels, Request())
         inner.group_names = source.inner.group_names
     with quietly():
-        form = _form(inner, Stream(0, "inspected").sample(len(inner), _SAMPLE), answer_columns)
+        form = _form(inner, Stream(0, "inspected").sample(len(inner), _SAMPLE), answer_columns, by)
         x = inner.prepare(form, task.rows) if form else _blank(len(task.rows))
     # The identifiers of a table are still worth a look, if no column is a feature.
     shown = form or Form(x.shape[1:], "float32", _no_features(inner, answer_columns))
@@ -51,20 +52,21 @@ def with_training_rows(inputs: Task, other: Source) -> Task:
     return replace(inputs, prior=Examples(x, y))
 
 
-def has_features(inputs: Task) -> bool:
-    return inputs.info.kind != "table" or bool(Form.of(inputs.info).read(TableSchema).used)
-
-
-def _form(source: Source, rows: np.ndarray, hidden: Collection[str]) -> Form | None:
+def _form(source: Source, rows: np.ndarray, hidden: Collection[str], by: str | None) -> Form | None:
     if not isinstance(source, TableSource):
         return source.fit(rows)
     for text in (False, True):
         with suppress(InputError):
             schema = source.schema(rows, text, hidden)
             # Beside a model's answers, a few other columns do not say which rows are the same example.
-            if not hidden or text or len(schema.numbers) >= 3:
+            # Nor does the column of --by, which would pass for their text if it were the only one.
+            if not hidden or len(schema.numbers) >= 3 or (text and not (by and _is_column(source, by, schema.text))):
                 return schema.form()
     return None
+
+
+def _is_column(table: TableSource, choice: str, name: str | None) -> bool:
+    return choose_column(table.name, table.filled, "--by", choice) == name
 
 
 def _no_features(table: TableSource, hidden: Collection[str]) -> dict[str, Any]:

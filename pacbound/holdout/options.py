@@ -19,6 +19,12 @@ METRICS = {
     "error": ("error", False),
     "accuracy": ("error", True),
 }
+# Of delta, for the disagreement on --unlabelled examples. The surrogate has the rest.
+DISAGREEMENT_SHARE = 0.5
+NO_GROUPS = (
+    "With --unlabelled, every unlabelled row counts as an independent example, so groups cannot be used. Keep one row "
+    "of each group, with no group in both sets."
+)
 Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 
 

@@ -1,66 +1,82 @@
-"""Which way to a certificate the options ask for. Every candidate's share of delta is fixed before it is counted."""
+"""Which way to a certificate the options ask for. Every candidate's share of delta is fixed before it is counted.
+
+A column of answers needs no torch, so whatever runs or fits a model is imported by the route that does.
+"""
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from pacbound.certified import Certified
-from pacbound.certifying import Counted, certify
+from pacbound.certifying import Counted, certify, guarded
 from pacbound.format import evaluation
 from pacbound.format.data.class_names import label_text
-from pacbound.format.finished.asking import Asking, ReadingColumns
-from pacbound.format.priors.named import Named
+from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.progress import log
-from pacbound.holdout import disagreement
 from pacbound.holdout.claims import claims_for
-from pacbound.holdout.estimators import fit_estimator, is_unfitted
 from pacbound.holdout.finished import has_scores, open_finished
-from pacbound.holdout.fitting import open_fitted
 from pacbound.holdout.inspecting import quietly
-from pacbound.holdout.options import CertifyOptions
+from pacbound.holdout.options import DISAGREEMENT_SHARE, NO_GROUPS, CertifyOptions
 from pacbound.holdout.thresholds import best_threshold
-from pacbound.pipeline import compress, guarded
-from pacbound.preparation import open_experiment, open_task
 from pacbound.reporting.statements import unmet
 from pacbound.settings import flag, refuse_first
+from pacbound.training.case import Case
 from pacbound.training.encoding import encode_unchanged
-from pacbound.training.experiment import Experiment
-from pacbound.training.runtime.checkpoints import Checkpoints
-from pacbound.training.runtime.isolation import isolated
-from pacbound.training.search.completing import complete
 
 # Beside a fitted model, compression on all the rows gets this much.
 _SLIVER = 0.01
 
 
 def run(options: CertifyOptions) -> Certified:
-    began, models = time.perf_counter(), [Asking(model, options.by) for model in options.models]
-    if len(states := {is_unfitted(each.model, options.vouched) for each in models}) > 1:
-        raise InputError("Some of the models are trained and some are not. Give only one kind.")
-    unfitted = True in states
+    began = time.perf_counter()
+    models, unfitted = _opened(options) if options.models else ([], False)
     _check(options, len(models), unfitted)
     compared = models[0] if options.unlabelled is not None else None
-    with isolated(evaluation.choose_device(options.device)):
+    with _isolated(options):
         if compared or not (models or options.prediction or options.score):
-            candidates = _from_data(options, 1 - disagreement.SHARE if compared else 1)
+            candidates = _from_data(options, 1 - DISAGREEMENT_SHARE if compared else 1)
         else:
             candidates = _finished(models, options, unfitted)
         best = min(candidates, key=lambda each: (len(unmet(each.certificate)), each.certificate.bound))
         guarded(best)
         if compared:
-            best = disagreement.with_disagreement(best, compared, options)
+            from pacbound.holdout.disagreement import with_disagreement
+
+            best = with_disagreement(best, compared, options)
     certificate = best.certificate.model_copy(update={"seconds": round(time.perf_counter() - began, 2)})
     return Certified.of(certificate, best.experiment.prior, compared=compared)
 
 
-def _finished(models: list[Asking], options: CertifyOptions, unfitted: bool) -> Iterator[Counted]:
+def _opened(options: CertifyOptions) -> tuple[list[Any], bool]:
+    """The models, and whether they are yet to be fitted."""
+    from pacbound.format.finished.asking import Asking
+    from pacbound.holdout.estimators import is_unfitted
+
+    models = [Asking(model, options.by) for model in options.models]
+    if len(states := {is_unfitted(each.model, options.vouched) for each in models}) > 1:
+        raise InputError("Some of the models are trained and some are not. Give only one kind.")
+    return models, True in states
+
+
+def _isolated(options: CertifyOptions) -> AbstractContextManager[None]:
+    if (options.prediction or options.score) and options.device in ("auto", "cpu"):
+        return nullcontext()
+    from pacbound.training.runtime.isolation import isolated
+
+    return isolated(evaluation.choose_device(options.device))
+
+
+def _finished(models: list[Any], options: CertifyOptions, unfitted: bool) -> Iterator[Counted]:
     positive = None if options.positive is None else label_text(options.positive)
     columns = [ReadingColumns(name, options.score, positive) for name in options.prediction or (None,)]
     candidates: Sequence[Any] = models or columns
     for index, asking in enumerate(candidates):
         if unfitted:
+            from pacbound.holdout.estimators import fit_estimator
+
             asking, options = fit_estimator(models[index].model, options)
         experiment, picks = open_finished(asking, options, index), options.pick_threshold or bool(options.score)
         if picks and not has_scores(experiment.task):
@@ -69,6 +85,13 @@ def _finished(models: list[Asking], options: CertifyOptions, unfitted: bool) -> 
 
 
 def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
+    from pacbound.format.priors.named import Named
+    from pacbound.holdout.fitting import open_fitted
+    from pacbound.pipeline import compress
+    from pacbound.preparation import open_experiment, open_task
+    from pacbound.training.runtime.checkpoints import Checkpoints
+    from pacbound.training.search.completing import complete
+
     experiment, whole = open_fitted(options)
     named = isinstance(getattr(experiment.prior, "backbone", None), Named) and not options.class_weight
     # A backbone that was chosen by looking at the split may not be certified on that split's rows at a large share.
@@ -91,7 +114,7 @@ def _from_data(options: CertifyOptions, share: float) -> Iterator[Counted]:
         yield from found
 
 
-def _held_out(experiment: Experiment, options: CertifyOptions, share: float, picks: bool) -> Counted:
+def _held_out(experiment: Case, options: CertifyOptions, share: float, picks: bool) -> Counted:
     experiment = _asked(experiment, options)
     picks = picks and options.positive is not None and bool(options.require.keys() - {"error"})
     return certify(
@@ -99,7 +122,7 @@ def _held_out(experiment: Experiment, options: CertifyOptions, share: float, pic
     )
 
 
-def _asked(experiment: Experiment, options: CertifyOptions) -> Experiment:
+def _asked[C: Case](experiment: C, options: CertifyOptions) -> C:
     return replace(
         experiment,
         claims=() if "loss" in experiment.task.info.options else claims_for(experiment.task, options),
@@ -141,7 +164,7 @@ def _check(options: CertifyOptions, models: int, unfitted: bool) -> None:
             compared and vouched,
             "With --unlabelled, --dataset is the model's training data. Leave out --fresh and --trained-on.",
         ),
-        (compared and options.group is not None, disagreement.NO_GROUPS),
+        (compared and options.group is not None, NO_GROUPS),
         (
             compared and rates,
             "With --unlabelled only the error can be bounded. Leave out --positive, --each-class and --by.",

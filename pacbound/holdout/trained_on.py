@@ -17,8 +17,9 @@ from pacbound.format.data.task import Task
 from pacbound.format.finished.source import as_table
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.paths import StrPath
+from pacbound.guards.finding import has_features
 from pacbound.guards.overlap import unusual_overlap
-from pacbound.holdout.inspecting import has_features, with_training_rows
+from pacbound.holdout.inspecting import with_training_rows
 from pacbound.holdout.options import CertifyOptions
 
 _DECIMALS = 6

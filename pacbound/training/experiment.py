@@ -3,24 +3,23 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 from torch import Tensor
 
-from pacbound.format.certificate import Claim
-from pacbound.format.data.task import Examples, Task
+from pacbound.format.data.task import Examples
 from pacbound.format.layers import filters
-from pacbound.format.messages import Opening
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models import MODELS, TUNES
 from pacbound.format.priors.architecture import Architecture
-from pacbound.format.priors.base import Prior
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.projectors.base import Projector
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.projectors.subspace import network_of
 from pacbound.guards import audit, tracing
-from pacbound.guards.dependence import Dependence
 from pacbound.training import objective
+from pacbound.training.case import Case
 from pacbound.training.features import Features
 from pacbound.training.head.problem import HeadProblem
 from pacbound.training.network.language import LanguageProblem
@@ -35,40 +34,28 @@ _SHAPED, _GENERAL = ("declared", "cnn", "mlp", "lenet5", "resnet20"), ("kron-pro
 
 
 @dataclass(frozen=True)
-class Experiment:
-    task: Task
-    prior: Prior
+class Experiment(Case):
     # Tells the prior's code from any other with the same fingerprints.
     architecture: str
-    delta: float
     features: Features
     checkpoints: Checkpoints
     # What training sees: the certified examples, or for a pilot run a part of them.
     examples: Examples
     # A teacher's probabilities for those examples, mixed with their labels.
     soft_targets: Tensor | None = None
-    # Among the priors that were tried on this dataset.
-    prior_index: int = 0
-    leak_check: str | None = None
-    # Further rates to bound, not yet counted, and the most that some of them may be.
-    claims: tuple[Claim, ...] = ()
-    required: dict[str, float] = field(default_factory=dict)
-    # What the guards look at, where `task` holds only a finished model's answers.
-    inputs: Task | None = None
     _latest: dict[str, Problem] = field(default_factory=dict, init=False)
     _surveys: dict[str, tuple[type[Problem], range]] = field(default_factory=dict, init=False)
 
     @property
-    def opening(self) -> Opening:
-        return Opening(self.prior_index, self.task.facts)
+    def device(self) -> Any:
+        return self.features.device
+
+    def features_of(self, stem: Any, x: np.ndarray) -> Any:
+        return self.features.of(stem, x)
 
     @property
     def declares_model(self) -> bool:
         return self.prior.kind not in ("seeded", "tokenizer")
-
-    @cached_property
-    def dependence(self) -> Dependence:
-        return Dependence(self.inputs or self.task)
 
     def pilot(self, size: int) -> "Experiment":
         """For cheap comparisons, on a random part of the examples."""

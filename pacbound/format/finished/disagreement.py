@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
-from torch import nn
 
 from pacbound.format import evaluation
 from pacbound.format.certificate import Certificate, DatasetInfo
@@ -57,7 +55,7 @@ def compare(model: Asking, surrogate: Classifier, prior: Prior, data: Any, devic
     x = prepare_inputs(prior.data, data, prior.request(prior.model, prior.data.format)).x
     ours = evaluation.predict(surrogate.to(device), x, device)
     decisions = np.split(ask(model, prior.data, data)[2], 2, axis=1)[0]
-    theirs = evaluation.predict(nn.Identity(), decisions, torch.device("cpu"))
+    theirs = evaluation.predict(np.asarray, decisions, None)
     return Compared(x, ours.classes, theirs.wrong(ours.classes), ours.near_tie | theirs.near_tie)
 
 

@@ -12,7 +12,7 @@ from pacbound.format.data.class_names import label_name, label_text
 from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.source import TableSource
-from pacbound.format.finished.asking import Answers, ReadingColumns
+from pacbound.format.finished.answers import Answers, ReadingColumns
 from pacbound.format.support import progress, storage
 from pacbound.format.support.errors import InputError, listing
 from pacbound.format.support.records import Count, Record

@@ -2,15 +2,14 @@
 
 import math
 from contextvars import ContextVar
-
-from torch import Tensor
+from typing import Any
 
 from pacbound.format.evaluation import NEAR_TIE
 
 spoiling: ContextVar[bool] = ContextVar("spoiling", default=False)
 
 
-def spoil_near_ties(output: Tensor, gap: Tensor, scale: Tensor) -> Tensor:
+def spoil_near_ties(output: Any, gap: Any, scale: Any) -> Any:
     """For a layer that makes hard choices, each won by `gap` among scores of size `scale` (examples first).
 
     While errors are counted for a new certificate, an example with a near-tie becomes NaN, which is an error.

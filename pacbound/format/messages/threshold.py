@@ -1,9 +1,13 @@
 """The message that says: the prior, but answering one class whenever its score passes a threshold."""
 
-from typing import TYPE_CHECKING
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pacbound.format.evaluation import library_of
+from pacbound.format.layers.steps import followed_by
 from pacbound.format.messages import Opening
 from pacbound.format.messages.bits import MessageError, Reader
 from pacbound.format.messages.unchanged import Unchanged
@@ -15,6 +19,16 @@ if TYPE_CHECKING:
 THRESHOLD_BITS = 8
 # On the log-odds of the class. They are 0.03 apart near even odds, and reach beyond odds of a billion to one.
 THRESHOLDS = np.sinh((np.arange(1 << THRESHOLD_BITS) - 127.5) / 32)
+
+
+def at_threshold(positive: int, threshold: float, logits: Any) -> Any:
+    """Logits that favour one class whenever its log-odds pass the threshold, and otherwise the best of the others."""
+    xp = library_of(logits)
+    chosen = xp.arange(logits.shape[1], device=logits.device) == positive
+    others = xp.where(chosen, -math.inf, logits)
+    best = xp.amax(others, 1)
+    odds = logits[:, positive] - (xp.log(xp.exp(others - best[:, None]).sum(1)) + best)
+    return xp.where(chosen, (best + odds - threshold)[:, None], logits)
 
 
 class Threshold(Unchanged):
@@ -29,8 +43,6 @@ class Threshold(Unchanged):
         return len(THRESHOLDS)
 
     def classifier(self, prior: "Prior") -> "Classifier":
-        from pacbound.format.layers.threshold import thresholded
-
         if self.positive >= len(prior.data.classes):
             raise MessageError("The message's threshold is for a class that the data does not have.")
-        return thresholded(prior.scores(), self.positive, self.threshold)
+        return followed_by(prior.scores(), partial(at_threshold, self.positive, self.threshold))

@@ -1,34 +1,50 @@
 """A model that was finished before the certified examples were seen, or a column of its answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from torch import Tensor, nn
 
 from pacbound.format.assumptions import Assumptions
 from pacbound.format.certificate import Certificate, DatasetInfo, ProbeOutputs
 from pacbound.format.data.source import Request
 from pacbound.format.data.task import Selection
-from pacbound.format.finished.asking import Asking, ReadingColumns
+from pacbound.format.evaluation import Function
+from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import open_answers
-from pacbound.format.models.network import Classifier
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError
 from pacbound.format.versions import Format
 
 
-class _Half(nn.Module):
-    """The data is read as the model's decisions and then its scores, so a classifier only picks one of the two."""
+@dataclass(frozen=True)
+class _Half:
+    """The data is read as the model's decisions and then its scores, so a classifier only picks one of the two.
 
-    def __init__(self, which: int) -> None:
-        super().__init__()
-        self.which = which
+    It stands for a `Classifier`, but has no weights, and so runs on arrays as well as on tensors.
+    """
 
-    def forward(self, x: Tensor) -> Tensor:
-        return x.chunk(2, dim=1)[self.which]
+    which: int
+    steps: tuple[Function, ...] = ()
+    stem = None
+
+    def __call__(self, x: Any) -> Any:
+        x = x.reshape(len(x), 2, -1)[:, int(self.which)]
+        for step in self.steps:
+            x = step(x)
+        return x
+
+    def then(self, step: Function) -> Self:
+        return replace(self, steps=(*self.steps, step))
+
+    def to(self, device: Any) -> Self:
+        return self
+
+    @property
+    def body(self) -> Self:
+        return self
 
 
 @dataclass(frozen=True)
@@ -63,17 +79,19 @@ class Finished(Prior):
 
     @classmethod
     def _asking(cls, claim: Certificate, model: Any) -> Any:
+        from pacbound.format.finished.asking import Asking
+
         return Asking(model, next((each.column for each in claim.claims if each.column), None))
 
     @classmethod
     def request(cls, model: Deployed, rules: Format) -> Request:
         return Request(format=rules, opener=partial(open_answers, model.asking, model.classes, loss=model.loss))
 
-    def unchanged(self) -> Classifier:
-        return Classifier(None, _Half(self.model.loss in ("brier", "log")))
+    def unchanged(self) -> Any:
+        return _Half(self.model.loss in ("brier", "log"))
 
-    def scores(self) -> Classifier:
-        return Classifier(None, _Half(1))
+    def scores(self) -> Any:
+        return _Half(1)
 
     def identity(self) -> dict[str, Any]:
         return {"options": self.options}

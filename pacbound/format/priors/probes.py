@@ -6,15 +6,17 @@ So its code may be rewritten, as long as its parameters keep their order and the
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-
-import torch
-from torch import nn
+from typing import TYPE_CHECKING
 
 from pacbound.format import evaluation
 from pacbound.format.certificate import DatasetInfo, ProbeOutputs
 from pacbound.format.layers.near_ties import spoiling_near_ties
-from pacbound.format.models.network import Classifier
 from pacbound.format.seeds import Stream
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from pacbound.format.models.network import Classifier
 
 _VALUES = 8
 _TOLERANCE = 10 * evaluation.NEAR_TIE
@@ -26,11 +28,11 @@ _RANGES = {
 }
 
 
-def shapes_sha256(network: nn.Module) -> str:
+def shapes_sha256(network: "nn.Module") -> str:
     return hashlib.sha256(repr([tuple(parameter.shape) for parameter in network.parameters()]).encode()).hexdigest()
 
 
-def probe_outputs(classifier: Classifier, data: DatasetInfo) -> ProbeOutputs:
+def probe_outputs(classifier: "Classifier", data: DatasetInfo) -> ProbeOutputs:
     """None stands for outputs that another machine might not find again: those near a tie, or too sensitive."""
     with spoiling_near_ties():
         pairs = zip(_outputs(classifier, data), _outputs(classifier, data, nudge=1e-5), strict=True)
@@ -40,7 +42,7 @@ def probe_outputs(classifier: Classifier, data: DatasetInfo) -> ProbeOutputs:
         )
 
 
-def computes_the_same(claim: ProbeOutputs | None, classifier: Classifier, data: DatasetInfo) -> bool:
+def computes_the_same(claim: ProbeOutputs | None, classifier: "Classifier", data: DatasetInfo) -> bool:
     return all_close(claim, list(_outputs(classifier, data)))
 
 
@@ -58,11 +60,13 @@ def _close(row: Sequence[float], other: Sequence[float] | None, tolerance: float
     return all(abs(a - b) <= tolerance * scale for a, b in zip(row, other, strict=True))
 
 
-def _outputs(classifier: Classifier, data: DatasetInfo, nudge: float = 0) -> Iterator[list[float] | None]:
+def _outputs(classifier: "Classifier", data: DatasetInfo, nudge: float = 0) -> Iterator[list[float] | None]:
     """For each input, the first outputs of any stem, and then the first logits. None where the model gives none.
 
     This moves the classifier to the CPU, since on a GPU a token out of range would end the process.
     """
+    import torch
+
     stream, stages = Stream(0, "probe outputs"), list(classifier.cpu().children())
     for low, high in _RANGES[data.input_dtype]:
         values, signs = stream.uniform(2, 1, *data.input_shape)
