@@ -1,18 +1,28 @@
-"""The documentation's examples run, and its links lead somewhere."""
+"""The documentation's examples run, its commands have the options that it gives, and its links lead somewhere."""
 
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+import typer.main
+from pacbound.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+# Tests download nothing, so a tiny model of the same kind stands in. Unlike the real one's, its source must be stated.
+BACKBONE, TINY = "hf:facebook/dinov2-small", f"hf:{ROOT / 'tests/format1/stored/models/dinov2'}"
 
 
-@pytest.mark.parametrize("page", ["python.md", "tutorial.md", "certify.md"])
+def offline(arguments):
+    stated = ["--pretrained-on", "nothing"] if BACKBONE in arguments and arguments[0] == "compute" else []
+    return [TINY if each == BACKBONE else each for each in arguments] + stated
+
+
+@pytest.mark.parametrize("page", ["tutorial", "certify", "losses", "sweeps", "reference", "research"])
 def test_examples_run(page, pacbound_cli):
-    blocks = re.findall(r'```(python|sh)(?: title="(.*?)")?\n(.*?)```', (ROOT / "docs" / page).read_text(), re.DOTALL)
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    blocks = re.findall(r'```(python|sh)(?: title="(.*?)")?\n(.*?)```', text, re.DOTALL)
     assert blocks
     names = {}
     for language, file, code in blocks:
@@ -22,8 +32,16 @@ def test_examples_run(page, pacbound_cli):
             exec(code, names)
         else:
             for line in code.splitlines():
-                status, _, err = pacbound_cli(*shlex.split(line)[1:])
+                status, _, err = pacbound_cli(*offline(shlex.split(line)[1:]))
                 assert status == 0, err
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_the_options_shown(page):
+    commands = typer.main.get_command(app).commands
+    for name, rest in re.findall(rf"^ *pacbound ({'|'.join(commands)}) (.*--.*)", page.read_text(), re.MULTILINE):
+        known = {flag for parameter in commands[name].params for flag in parameter.opts}
+        assert set(re.findall(r"--[\w-]+", rest.partition("#")[0])) <= known, rest
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
