@@ -21,6 +21,8 @@ from pacbound.format.support.errors import InputError
 from pacbound.format.support.progress import log
 
 _SAMPLE = 2000
+# With fewer rows to a value, a column may be naming examples that were copied.
+_ROWS_IN_A_PART = 10
 
 
 def as_inputs(task: Task, answer_columns: Collection[str] = (), by: str | None = None) -> Task:
@@ -59,14 +61,16 @@ def _form(source: Source, rows: np.ndarray, hidden: Collection[str], by: str | N
         with suppress(InputError):
             schema = source.schema(rows, text, hidden)
             # Beside a model's answers, a few other columns do not say which rows are the same example.
-            # Nor does the column of --by, which would pass for their text if it were the only one.
-            if not hidden or len(schema.numbers) >= 3 or (text and not (by and _is_column(source, by, schema.text))):
+            if not hidden or len(schema.numbers) >= 3 or (text and not _names_parts(source, by, schema.text)):
                 return schema.form()
     return None
 
 
-def _is_column(table: TableSource, choice: str, name: str | None) -> bool:
-    return choose_column(table.name, table.filled, "--by", choice) == name
+def _names_parts(table: TableSource, by: str | None, text: str | None) -> bool:
+    """A lone column passes for the examples' text. That of --by is left to the search for identifiers."""
+    if not by or choose_column(table.name, table.filled, "--by", by) != text:
+        return False
+    return len(set(table.column(by).tolist())) * _ROWS_IN_A_PART <= len(table)
 
 
 def _no_features(table: TableSource, hidden: Collection[str]) -> dict[str, Any]:

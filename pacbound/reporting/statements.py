@@ -31,6 +31,8 @@ def described(claim: Claim) -> tuple[str, str, str]:
 
 
 def unmet(certificate: Certificate) -> list[str]:
+    if not certificate.required:
+        return []
     share = 1 - sum(claim.share for claim in certificate.claims)
     counts = {"examples": certificate.n, "errors": certificate.train_errors, "bound": certificate.bound}
     main = Claim.model_validate(counts | {"metric": "error", "of": "", "share": share})

@@ -19,6 +19,7 @@ from torch import nn
 
 import pacbound
 from pacbound import InputError
+from pacbound.format.finished.wrappers import HubClassifier
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(900, 3))
@@ -203,3 +204,33 @@ def test_a_skops_file_may_hold_no_function_of_a_trusted_package(tmp_path):
     skops.io.dump(make_pipeline(FunctionTransformer(np.testing.runstring), LogisticRegression()), tmp_path / "m.skops")
     with pytest.raises(InputError, match=r"names other code: .*runstring"):
         errors(tmp_path / "m.skops", TWO)
+
+
+class Stars(HubClassifier):
+    """Its scores are its inputs."""
+
+    def __init__(self, names):
+        self.names = names
+
+    def __call__(self, inputs):
+        return inputs
+
+
+@pytest.mark.parametrize(("names", "labels"), [("abc", "abc"), ("abc", "012"), ("123", "123"), ("210", "210")])
+def test_a_hub_classifiers_outputs_go_by_name_or_by_number(names, labels):
+    assert errors(Stars(list(names)), np.array(list(labels))[THREE]) == 0
+
+
+@pytest.mark.parametrize(("names", "labels"), [("123", "012"), ("abc", "a12")])
+def test_the_rows_may_not_choose_between_names_and_numbers(names, labels):
+    with pytest.raises(InputError, match="could be the numbers of the outputs"):
+        errors(Stars(list(names)), np.array(list(labels))[THREE])
+
+
+def test_the_types_of_a_models_columns_are_an_assumption(tmp_path):
+    FRAME[NEW].to_csv(table := tmp_path / "new.csv", index=False, sep=";", decimal=",")
+    model = LogisticRegression().fit(FRAME[OLD].drop(columns="y"), TWO[OLD])
+    certified = pacbound.certify(model, table, label="y", fresh=True)
+    assert "column-types" in certified.assumption_codes and pacbound.verify(certified, table, model=model)
+    answers = pacbound.certify(None, FRAME.assign(p=TWO), label="y", prediction="p", fresh=True)
+    assert "column-types" not in answers.assumption_codes

@@ -59,16 +59,13 @@ def test_a_file_of_predictions_loads_no_torch(tmp_path, new_python):
     assert new_python(RUN, tmp_path, *CASES).count("Verified") == len(CASES)
 
 
-def test_a_lone_column_still_shows_copies_unless_it_is_that_of_by():
+@pytest.mark.parametrize(("copies", "words"), [(4, "repeat another one"), (10, "'file' has 200 values that repeat")])
+def test_a_lone_column_shows_copies_even_if_it_is_that_of_by(copies, words):
     random = np.random.default_rng(0)
     y = random.integers(0, 2, 200)
-    frame = pd.DataFrame(
-        {"y": y, "p": y ^ (random.random(200) < 0.2), "file": [f"scan-{number}.png" for number in range(200)]}
-    )
-    copied = pd.concat([frame] * 4).sample(frac=1, random_state=0)
-    with pytest.raises(pacbound.InputError, match="repeat another one"):
-        pacbound.certify(None, copied, label="y", prediction="p", fresh=True)
-    with pytest.raises(pacbound.InputError, match="column 'file' has 200 values that repeat"):
+    frame = pd.DataFrame({"y": y, "p": y ^ (random.random(200) < 0.2), "file": [f"scan-{at}" for at in range(200)]})
+    copied = pd.concat([frame] * copies).sample(frac=1, random_state=0)
+    with pytest.raises(pacbound.InputError, match=words):
         pacbound.certify(None, copied, label="y", prediction="p", fresh=True, by="file")
 
 

@@ -75,6 +75,9 @@ class Answered(Source):
         self.classes = self._listed or tuple(sorted(names, key=lambda name: (len(name) * name.isdecimal(), name)))
         if isinstance(inner, TableSource):
             self.column = inner.column
+            # A model gets the table as pandas reads it, and every row has a say in that.
+            if not isinstance(model, ReadingColumns):
+                self.assumptions = inner.assumptions | {"column-types": None}
         elif isinstance(model, ReadingColumns):
             raise InputError(f"--prediction names a column, but {self.name} is not a table.")
 
@@ -143,12 +146,20 @@ class Answered(Source):
         if answers.scores is None:
             return None
         count, named = answers.scores.shape[1], [self._named(name) for name in answers.names or ()]
-        if named and (not answers.numbered or {*map(_folded, named)} & {*map(_folded, classes)}):
+        numbers = [str(number) for number in range(count)]
+        names, found = {*map(_folded, named)}, {*map(_folded, classes)}
+        # Classes that nobody listed come from the certified rows, which may not choose between two classifiers. If no
+        # label could be read in both ways, there is only one: an output stands for its name and for its number.
+        if answers.numbered and not self._listed and found & {*numbers} - names and names & {*found, *numbers}:
+            raise InputError(
+                f"The labels ({listing(classes)}) could be the numbers of the outputs of {self.model.name}, or their "
+                f"names ({listing(named)}). Spell every label as one of those names."
+            )
+        if named and (not answers.numbered or names & found):
             return named
         if len(self._listed) == count:
             return self._listed
-        numbers = [str(number) for number in range(count)]
-        if {*map(_folded, classes)} <= {*numbers}:
+        if found <= {*numbers}:
             return numbers
         if answers.labels is None:
             raise InputError(
