@@ -1,4 +1,4 @@
-"""The report, which is also the certificate. docs/report.md describes it field by field."""
+"""The report, which is also the certificate. docs/reference.md describes it field by field."""
 
 import math
 from typing import Annotated, Literal

@@ -30,7 +30,7 @@ from pacbound.training.runtime.checkpoints import Checkpoints, digest
 from pacbound.training.subspace import TrainableSubspace
 
 # The other models and projectors have a structure of their own, which shaping would undo.
-_SHAPED, _GENERAL = ("declared", "cnn", "mlp", "lenet5", "resnet20"), ("kron-product", "dense")
+_SHAPED, _GENERAL = ("declared", "mlp", "lenet5", "resnet20"), ("kron-product", "dense")
 
 
 @dataclass(frozen=True)

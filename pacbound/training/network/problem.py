@@ -20,6 +20,8 @@ from pacbound.training.runtime.optimizers import Preconditioned
 
 # While a network is being rounded, as a share of its learning rate in training.
 _ROUNDING_PACE = 0.6
+# Up to this rate of errors, the usual d and step need no correction.
+EASY = 0.04
 
 
 class NetworkProblem(Problem):
@@ -57,7 +59,9 @@ class NetworkProblem(Problem):
     def lattice_step(self, trained: Trained) -> float:
         """A network is trained again as it is rounded, so it minds less than a head. The constants are measured."""
         rounding = Rounding(self, trained)
-        return 2.9 / stiffness(rounding.metric(rounding.scale)) ** 0.3
+        # The curvature is underestimated the more, the more examples are wrong.
+        error = trained.report["curve"][-1] if trained.report["curve"] and self.aim.data.classes else 0
+        return 2.9 / stiffness(rounding.metric(rounding.scale)) ** 0.3 / max(min(error, 0.3) / EASY, 1) ** 0.17
 
     def round_to_lattice(self, trained: Trained, step: float, epochs: int | None, key: str) -> list[Quantized]:
         schedule = self.quantizing_schedule(trained, epochs, 1.0, _ROUNDING_PACE * self._lr(trained.options))

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from pacbound.format.data.task import Task
 from pacbound.format.limits import MAX_DIM
@@ -14,6 +14,7 @@ from pacbound.guards.classes import as_classes
 from pacbound.training import objective
 from pacbound.training.effort import EFFORTS
 from pacbound.training.experiment import Experiment
+from pacbound.training.network.problem import EASY
 from pacbound.training.options import Plan, QuantizerOptions, TrainingOptions
 from pacbound.training.problem import Problem, Trained
 from pacbound.training.quantizers.base import lattice_step, quantizer_kind, train_quantized
@@ -133,13 +134,32 @@ class NetworkSearch(Search):
         moves = 0 if self.given.subspace.dim else 2 * self.moves
         return climb(super().start(plan), dim_axis(self.experiment, 1.5), moves, self.forecast)
 
+    def finish(self, plan: Plan) -> Plan:
+        """A short training cannot make use of many coordinates, and the more so the harder the images are."""
+        data = self.experiment.task.info
+        if self._pilots and len(data.input_shape) > 1 and "loss" not in data.options and not self.given.subspace.dim:
+            widening = min(max(self._pilot(plan)[1] / EASY, 1) ** 0.3, 2)
+            plan = with_dim(self.experiment, plan, round((plan.subspace.dim or 0) * widening))
+        return super().finish(plan)
+
     def forecast(self, plan: Plan) -> float:
-        """Guessed from a short training."""
-        seen = _PILOT_STEPS * plan.training.batch_size
-        problem = self.experiment.pilot(seen).problem(plan.subspace)
-        trained = problem.train(replace(plan.training, epochs=min(20, math.ceil(seen / len(self.experiment.examples)))))
-        bits = objective.expected_bits(problem.dim) * self.rate
-        return problem.aim.bound(problem.errors([trained.z])[0], bits)
+        return self._pilot(plan)[0]
+
+    def _pilot(self, plan: Plan) -> tuple[float, float]:
+        """The bound that a short training promises, and its error."""
+        if (key := repr(plan.subspace)) not in self._pilots:
+            seen = _PILOT_STEPS * plan.training.batch_size
+            problem = self.experiment.pilot(seen).problem(plan.subspace)
+            trained = problem.train(
+                replace(plan.training, epochs=min(20, math.ceil(seen / len(self.experiment.examples))))
+            )
+            [error] = problem.errors([trained.z])
+            self._pilots[key] = problem.aim.bound(error, objective.expected_bits(problem.dim) * self.rate), error
+        return self._pilots[key]
+
+    @cached_property
+    def _pilots(self) -> dict[str, tuple[float, float]]:
+        return {}
 
     def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
         """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
