@@ -21,6 +21,8 @@ def best_threshold(experiment: Case, share: float) -> str:
     positive = task.info.classes.index(experiment.claims[0].of)
     asked = [claim for claim in experiment.claims[:3] if claim.metric in experiment.required]
     logits = evaluation.run(scores.body.to(device), experiment.features_of(scores.stem, task.train.x), device, "")
+    # NumPy finds the largest of a few columns much sooner if each column is contiguous.
+    logits = np.asfortranarray(logits)
     # Few of the thresholds lie among the scores, and those between two neighbouring scores all do the same.
     odds = np.sort(logits[:, positive] - logsumexp(np.delete(logits, positive, axis=1), axis=1))
     cuts = np.searchsorted(odds, THRESHOLDS)
