@@ -94,7 +94,9 @@ def verify(
         from pacbound.reporting.statements import described
 
         found = (
-            "model's losses are" if verdict.certificate.mean_loss else f"classifier makes {verdict.errors:,} errors,"
+            "model's losses are"
+            if verdict.certificate.loss != "zero-one"
+            else f"classifier makes {verdict.errors:,} errors,"
         )
         terminal.say(f"Verified: the decoded {found} within the claim.", "green")
         terminal.say(wording.guarantee(verdict.certificate), "bold")

@@ -14,9 +14,14 @@ from pacbound.settings import USUAL_CONTEXT, Settings, flag, refuse_first
 
 
 def completed(settings: Settings) -> Settings:
-    """With a language model's defaults. Adapters on a causal model, with no label named, mean one too."""
+    """With a language model's defaults. A causal model with adapters or unchanged, and no label named, is one too."""
     model = settings.model
-    tuned = settings.tune == "lora" and not (settings.loss or settings.label) and is_hub(model) and is_causal(model)
+    tuned = (
+        settings.tune in ("lora", "none")
+        and not (settings.loss or settings.label)
+        and is_hub(model)
+        and is_causal(model)
+    )
     if not (tuned or settings.loss == "bits-per-token"):
         return settings
     own = (
@@ -45,6 +50,10 @@ def _loss_conflicts(settings: Settings, prior: PriorOptions) -> list[tuple[objec
         (
             language and not is_hub(model) and settings.pretrained_on,
             "A pretrained language model is named as hf:NAME or hf:FOLDER.",
+        ),
+        (
+            settings.loss in ("brier", "log") and prior.kind in ("weights", "hub") and settings.tune == "none",
+            f"For the --loss {settings.loss} of a model as it is deployed, use `certify`.",
         ),
         (
             settings.for_numbers and (prior.kind in ("weights", "split") or settings.tune == "none"),

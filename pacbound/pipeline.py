@@ -53,7 +53,9 @@ def _is_corrected(prior: Prior, plan: Plan) -> bool:
 def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) -> Iterator[Counted]:
     task, prior, subspace = experiment.task, experiment.prior, plan.subspace
     # Labels that start above 0 would tell a network's outputs which classes they stand for, and that is not free.
-    if prior.complete and not any(task.facts[:1]):
+    # A pretrained network's outputs may be probabilities already, which only a rate of errors does not mind.
+    misread = prior.kind == "weights" and task.info.options.get("loss") in ("brier", "log")
+    if prior.complete and not any(task.facts[:1]) and not misread:
         yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, plain))
         # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.
         errs_little = unchanged.certificate.train_error < task.info.majority_error / 2

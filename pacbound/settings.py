@@ -144,7 +144,7 @@ class LossOptions(Options):
     @classmethod
     def _implied(cls, options: dict[str, Any]) -> dict[str, Any]:
         implied = (loss for name, loss in OPTION_OF_LOSS.items() if options.get(name) is not None)
-        loss = options.get("loss") or next(implied, "bits-per-token" if options.get("model") == GPT else None)
+        loss = options.get("loss") or next(implied, "bits-per-token" if str(options.get("model")) == GPT else None)
         return ({"smoothing": USUAL_SMOOTHING} if loss == "log" else {}) | options | {"loss": loss}
 
     @property

@@ -29,8 +29,7 @@ import numpy as np, pacbound
 
 folder = pathlib.Path(sys.argv[1])
 for name in sys.argv[2:]:
-    data = folder / f"{name}.npz"
-    assert pacbound.verify(folder / f"{name}.json", data if name == "npz" else tuple(np.load(data).values()))
+    assert pacbound.verify(folder / f"{name}.json", tuple(np.load(folder / f"{name}.npz").values()))
     ours = [module for module in sys.modules if module.split(".")[0] == "pacbound"]
     assert all(module.startswith(("pacbound.format", "pacbound.verifier")) for module in set(ours) - {"pacbound"})
     print(sum(len(pathlib.Path(sys.modules.pop(module).__file__).read_text().splitlines()) for module in ours))
@@ -42,7 +41,7 @@ def test_verifying_a_built_in_model_on_arrays_loads_little(bars, tmp_path, new_p
     x, y = bars(120)
     floats = x.reshape(len(x), -1)[:, :9].astype("float32")
     cases = {name: (name, floats if name == "additive" else x) for name in BUILT_IN}
-    cases |= {"floats": ("mlp", floats), "npz": ("scattering", x), "tree": ("scattering", x)}
+    cases |= {"floats": ("mlp", floats), "tree": ("scattering", x)}
     for name, (model, inputs) in cases.items():
         np.savez(tmp_path / f"{name}.npz", x=inputs, y=y)
         options = {"dim": 8, "levels": 3, "effort": "quick", "epochs": 0, "quant_epochs": 0, "independent": True}

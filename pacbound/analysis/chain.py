@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.analysis.subject import plain_names
-from pacbound.format.layers.basic import Head
 from pacbound.format.layers.filters import CompressedConv2d, overlap
+from pacbound.format.layers.head import Head
 from pacbound.format.layers.windows import Windows
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.modules import watching, with_weights
+from pacbound.format.support.layers import watching, with_weights
 
 # A power of two, so that scaling by it is exact.
 _PROBE_SCALE = 64

@@ -15,7 +15,7 @@ from pacbound.format.layers.convolutions import Site, substitute, survey
 from pacbound.format.layers.filters import CompressedConv2d, overlap, sizes
 from pacbound.format.support import progress
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.modules import watching
+from pacbound.format.support.layers import watching
 
 # They need no memory, but this many take minutes.
 _MAX_DRAWS = 1 << 32

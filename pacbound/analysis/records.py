@@ -1,4 +1,4 @@
-"""What `compress-filters` and `analyze` write. docs/filters.md and docs/analysis.md describe the fields."""
+"""What `compress-filters` and `analyze` write. docs/filters.md and docs/research.md describe the fields."""
 
 from typing import Literal
 

@@ -20,7 +20,7 @@ from pacbound.settings import flag
 _LOOSE = 0.25
 _NEARLY_SURE = 5
 # Options that other sentences speak of.
-_SAID = ("independent", "loss", "cap", "tolerance", "smoothing")
+_SAID = ("independent", "loss", "cap", "tolerance", "smoothing", "tokenizer", "context")
 
 
 def guarantee(certificate: Certificate) -> str:
@@ -164,7 +164,9 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
     ]
     rows += [(what, f"{limit}; seen: {seen}") for what, limit, seen in map(described, c.claims)]
     if c.mean_loss and c.mean_loss.bits_per_byte is not None:
-        rows.append(("Bits per byte", f"{c.mean_loss.bits_per_byte:.3f} (measured)"))
+        stated = c.dataset.options
+        rows.append(("Tokens", f"{stated.get('tokenizer', 'its own')}, {stated.get('context')} at a time"))
+        rows.append(("Bits per byte", f"{c.mean_loss.bits_per_byte:.3f} (as its author measured)"))
         if hoeffding := c.other_bounds.get("hoeffding"):
             rows.append(("SubLoRA's inequality", f"{amount_up(hoeffding, c.loss)} (for comparison only)"))
     if c.dim:

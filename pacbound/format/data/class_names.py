@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pacbound.format.data.labels import one_class
 from pacbound.format.data.source import Source
 from pacbound.format.data.task import UNKNOWN, Selection
 from pacbound.format.limits import MAX_CLASSES
@@ -99,3 +98,10 @@ def listed_classes(
     if not selection.shuffle_labels:
         report_unknown(source, certified, y[len(left_out) :], classes)
     return y, classes
+
+
+def one_class(place: str, name: object) -> InputError:
+    return InputError(
+        f"Only one class, '{name}', was found in {place}. Check the labels; if another class exists but is "
+        "rare, list them all with --classes."
+    )

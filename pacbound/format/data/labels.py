@@ -27,6 +27,8 @@ def classes_from_range(source: Source, rows: np.ndarray) -> tuple[np.ndarray, tu
     labels = source.labels[rows]
     lowest, count = int(labels.min()), int(labels.max()) - int(labels.min()) + 1
     if count == 1:
+        from pacbound.format.data.class_names import one_class
+
         raise one_class(source.name, lowest)
     if count > min(MAX_CLASSES, max(len(rows), 1000)) or abs(lowest) >= 2**31:
         raise InputError(
@@ -36,10 +38,3 @@ def classes_from_range(source: Source, rows: np.ndarray) -> tuple[np.ndarray, tu
     # 0, -1, 1, -2, ... are coded as 0, 1, 2, 3, ...
     code = 2 * lowest if lowest >= 0 else -2 * lowest - 1
     return labels - lowest, tuple(map(str, range(lowest, lowest + count))), (code, count)
-
-
-def one_class(place: str, name: object) -> InputError:
-    return InputError(
-        f"Only one class, '{name}', was found in {place}. Check the labels; if another class exists but is "
-        "rare, list them all with --classes."
-    )

@@ -26,7 +26,10 @@ def read_task(dataset: Any, data_dir: StrPath | None, selection: Selection, requ
     # Groups that come with the arrays need no option to name them.
     if source.groups is not None and selection.group is None:
         selection = selection.model_copy(update={"group": "groups"})
-    _check_options(source, selection, request.text)
+    if request.text or selection.label is not None or selection.group is not None:
+        from pacbound.format.data.options import check_options
+
+        check_options(source, selection, request.text)
     rows = np.arange(len(source))
     if selection.duplicates == "drop":
         from pacbound.format.data.related import distinct_rows
@@ -81,15 +84,6 @@ def _split_and_labels(source: Source, rows: np.ndarray, selection: Selection) ->
     from pacbound.format.data.class_names import listed_classes
 
     return left_out, certified, *listed_classes(source, declared, left_out, certified, selection), ()
-
-
-def _check_options(source: Source, selection: Selection, text: bool) -> None:
-    if text and source.kind != "table":
-        raise InputError(f"A text model needs a table with a column of text, and {source.name} is not a table.")
-    if selection.label is not None and not source.has_columns:
-        raise InputError(f"--label names a column, but {source.name} has no columns. Leave it out.")
-    if selection.group is not None and source.groups is None:
-        raise InputError(f"--group finds no groups in {source.name}. In Python, give the data as (x, y, groups).")
 
 
 def _assumptions(source: Source, selection: Selection, left_out: int, info: DatasetInfo) -> Assumptions:

@@ -26,7 +26,9 @@ class Tokenizer:
 def open_tokenizer(name: str) -> Tokenizer:
     """`name` is bytes, a model on the hub, a folder with a tokenizer.json, or such a file."""
     if name == BYTES:
-        return Tokenizer(BYTES, tuple(map(chr, range(256))), lambda texts: [list(text.encode(errors="replace")) for text in texts])
+        return Tokenizer(
+            BYTES, tuple(map(chr, range(256))), lambda texts: [list(text.encode(errors="replace")) for text in texts]
+        )
     with users_code(f"Loading the tokenizer {name}"):
         content = _file(name.removeprefix("hf:")).read_bytes()
         own = require("tokenizers", "hf").Tokenizer.from_buffer(content)

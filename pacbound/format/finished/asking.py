@@ -53,7 +53,7 @@ class Asking:
         model, inputs = self.model, self.as_expected(inputs)
         with users_code(f"Running {self.name}"), warnings.catch_warnings(action="ignore"):
             if isinstance(model, nn.Module):
-                found = network_scores(model, inputs)[:, 1:]
+                found = network_scores(model, inputs, as_they_are=True)
             elif isinstance(model, Onnx):
                 found = model.outputs(inputs)[0]
             else:

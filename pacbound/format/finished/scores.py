@@ -16,7 +16,7 @@ _RESHAPING = ("View", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Ali
 _CLASSIFYING = ("binary", "multi", "reg:logistic", "cross_entropy")
 
 
-def network_scores(model: nn.Module, inputs: Any) -> np.ndarray:
+def network_scores(model: nn.Module, inputs: Any, as_they_are: bool = False) -> np.ndarray:
     """A single output is the second class's logit, or its probability if it comes from a sigmoid."""
     if isinstance(inputs, list):
         raise InputError(
@@ -33,7 +33,7 @@ def network_scores(model: nn.Module, inputs: Any) -> np.ndarray:
         return found.reshape(len(batch), -1).float()
 
     scores = evaluation.run(outputs, x, like.device, "")
-    if scores.shape[1] > 1:
+    if scores.shape[1] > 1 or as_they_are:
         return scores
     with torch.inference_mode(False), torch.enable_grad():
         first = evaluation.as_input(x[:1], like.device)

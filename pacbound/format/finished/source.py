@@ -55,10 +55,13 @@ def open_answers(
     source.test = kind(inner.test, model, declared, texts) if inner.test else None
     if loss in ("brier", "log") and not (declared or inner.classes):
         raise InputError(f"--loss {loss} depends on which classes there are, so list them with --classes.")
+    source.needs_chances = loss in ("brier", "log")
     return source
 
 
 class Answered(Source):
+    needs_chances = False
+
     def __init__(self, inner: Any, model: Any, declared: Sequence[str] | None, texts: bool) -> None:
         self.inner, self.model, self._texts, self.needs_split = inner, model, texts, False
         for name in ("name", "kind", "groups", "has_columns", "assumptions"):
@@ -181,6 +184,8 @@ class Answered(Source):
         def place_of(name: str) -> int:
             return places.get(name, alike.get(_folded(name), other))
 
+        if self.needs_chances and answers.scores is not None:
+            _refuse_other_scores(self.model, np.asarray(answers.scores))
         decisions, scores = np.full((2, len(rows), other + 1), _ABSENT)
         if outputs := self._outputs(answers, schema.classes):
             logits = np.maximum(_as_logits(np.asarray(answers.scores)), _LOWEST)
@@ -224,6 +229,19 @@ def _counts_along(known: list[str], listed: Sequence[str]) -> bool:
 def _folded(name: str) -> str:
     """An answer names a class in any letter case, and true is 1."""
     return {"true": "1", "false": "0"}.get(name, name.casefold())
+
+
+def _refuse_other_scores(asking: Any, scores: np.ndarray) -> None:
+    """Taken for logits, these would give the loss of other probabilities than the model's."""
+    model = getattr(asking, "model", None)
+    if hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
+        raise InputError(f"{asking.name} gives no probabilities. Calibrate it first, on other rows.")
+    sums = scores.sum(axis=1, dtype=np.float64)
+    if len(scores) > 20 and ((scores >= 0) & (scores <= 1)).all() and abs(sums - 1).max() > 2e-5:
+        raise InputError(
+            f"The scores of {asking.name} lie between 0 and 1, but add up to {sums[abs(sums - 1).argmax()]:.5g}. "
+            "Give logits, or probabilities that are not rounded."
+        )
 
 
 def _as_logits(scores: np.ndarray) -> np.ndarray:

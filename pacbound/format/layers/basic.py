@@ -4,28 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-
-
-class Head(nn.Module):
-    """A linear classifier that starts at zero, over features of about unit length and a constant.
-
-    `prepare` has no parameters. With `ordered`, the features come in falling order of importance.
-    """
-
-    # Features of unit length need larger weights than a network's hidden units do.
-    subspace_gain = 4.0
-
-    def __init__(self, features: int, classes: int, prepare: nn.Module | None = None, ordered: bool = False) -> None:
-        super().__init__()
-        self.prepare, self.ordered = prepare or nn.Identity(), ordered
-        self.weight = nn.Parameter(torch.zeros(classes, 1 + features))
-
-    def features(self, x: Tensor) -> Tensor:
-        return functional.pad(self.prepare(x).flatten(1), (1, 0), value=0.5)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.features(x) @ self.weight.T
 
 
 def channels_last(x: Tensor) -> Tensor:
@@ -36,3 +14,7 @@ def channels_last(x: Tensor) -> Tensor:
 def compressed_layers(network: nn.Module) -> list[Any]:
     """Those of Algorithm 8, which hold their filters as a few `stored` numbers."""
     return [layer for layer in network.modules() if getattr(layer, "is_compressed_filter", False)]
+
+
+def only_evaluating(x: Tensor) -> bool:
+    return x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_grad_enabled())

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format.layers.filters import CompressedConv2d
-from pacbound.format.support.modules import watching, with_weights
+from pacbound.format.support.layers import watching, with_weights
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.support.kernels import only_evaluating
+from pacbound.format.layers.basic import only_evaluating
 
 
 class _Halving(nn.MaxPool2d):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.layers.basic import Head
 from pacbound.format.layers.codes import NearestCodes
+from pacbound.format.layers.head import Head
 from pacbound.format.layers.standardize import Standardize
 from pacbound.format.seeds import Stream
 

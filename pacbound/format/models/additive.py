@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.layers.basic import Head
+from pacbound.format.layers.head import Head
 from pacbound.format.models.base import Model
 from pacbound.format.models.network import Network
 from pacbound.format.support.errors import InputError

@@ -2,7 +2,7 @@
 
 import math
 
-from pacbound.format.layers.basic import Head
+from pacbound.format.layers.head import Head
 from pacbound.format.layers.standardize import Standardize
 from pacbound.format.models.base import Model
 from pacbound.format.models.network import Network

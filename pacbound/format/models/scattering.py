@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pacbound.format import evaluation
 from pacbound.format.layers import images
-from pacbound.format.layers.basic import Head
+from pacbound.format.layers.head import Head
 from pacbound.format.layers.synthetic import synthetic_images
 from pacbound.format.models.base import Model
 from pacbound.format.models.network import Network

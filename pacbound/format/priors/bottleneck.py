@@ -18,7 +18,8 @@ from pacbound.format.priors.stored import stored_weights
 from pacbound.format.priors.trained import WithWeights
 from pacbound.format.priors.weights import Weights, load_into
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.modules import copy_of, makes_hard_choices
+from pacbound.format.support.layers import makes_hard_choices
+from pacbound.format.support.modules import copy_of
 
 MAX_CELLS = 1 << 16
 MAX_CODES = 1 << 10

@@ -8,14 +8,15 @@ from torch.nn import functional
 
 from pacbound.format.certificate import DatasetInfo
 from pacbound.format.layers.adapters import with_adapters
-from pacbound.format.layers.basic import Head
+from pacbound.format.layers.head import Head
 from pacbound.format.messages.bits import MessageError
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models import TUNES
 from pacbound.format.models.network import Network
 from pacbound.format.priors import user
 from pacbound.format.support.errors import users_code
-from pacbound.format.support.modules import copy_of, makes_hard_choices, watching, with_weights
+from pacbound.format.support.layers import makes_hard_choices, watching, with_weights
+from pacbound.format.support.modules import copy_of
 
 # Trained weights should move by much less than their own size.
 _GAIN = 0.1

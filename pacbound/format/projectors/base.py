@@ -13,9 +13,6 @@ from pacbound.format.priors.base import Prior
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
 
-# Of the entries that a projector keeps in its factors.
-MAX_ENTRIES = 1 << 28
-
 
 class Projector(nn.Module):
     """Calling it applies P to a vector of `dim` coordinates and gives `size` weights."""
@@ -67,11 +64,6 @@ def as_float32(array: np.ndarray) -> Tensor:
 def check_dim(name: str, dim: int, largest: int, reason: str) -> None:
     if dim > largest:
         raise InputError(f"--dim {dim:,} is too large for {name} here: {reason}. The largest useful d is {largest:,}.")
-
-
-def check_entries(name: str, entries: int, limit: int = MAX_ENTRIES) -> None:
-    if entries > limit:
-        raise InputError(f"{name} would store {entries:,} numbers here, over its limit of {limit:,}. Lower --dim.")
 
 
 def padded(z: Tensor, rows: int, columns: int) -> Tensor:

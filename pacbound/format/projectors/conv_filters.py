@@ -12,8 +12,9 @@ from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models.network import Network
 from pacbound.format.priors import user
 from pacbound.format.priors.base import Prior
-from pacbound.format.projectors.base import MAX_ENTRIES, Projector, trained_size
+from pacbound.format.projectors.base import Projector, trained_size
 from pacbound.format.projectors.kron_product import KronProduct
+from pacbound.format.projectors.sizes import MAX_ENTRIES
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
 

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from pacbound.format.projectors.base import Projector, as_float32, check_entries, trained_size
+from pacbound.format.projectors.base import Projector, as_float32, trained_size
+from pacbound.format.projectors.sizes import check_entries
 from pacbound.format.seeds import Stream
 
 MAX_DENSE_ENTRIES = 1 << 25

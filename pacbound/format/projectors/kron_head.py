@@ -7,7 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from pacbound.format.priors.base import Prior
-from pacbound.format.projectors.base import Projector, as_float32, check_dim, check_entries, padded, taper
+from pacbound.format.projectors.base import Projector, as_float32, check_dim, padded, taper
+from pacbound.format.projectors.sizes import check_entries
 from pacbound.format.seeds import Stream
 
 

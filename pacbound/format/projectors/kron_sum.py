@@ -4,8 +4,9 @@ import math
 
 from torch import Tensor, nn
 
-from pacbound.format.projectors.base import as_float32, check_dim, check_entries, trained_size
+from pacbound.format.projectors.base import as_float32, check_dim, trained_size
 from pacbound.format.projectors.permuted import Permuted, ceil_sqrt
+from pacbound.format.projectors.sizes import check_entries
 from pacbound.format.seeds import Stream
 
 

@@ -55,7 +55,11 @@ class Shaping(nn.Module):
         super().__init__()
         if len(prior.data.input_shape) < 2 or prior.data.input_dtype == "int64" or prior.setting != "scratch":
             raise MessageError("The message asks for a shaped start, which this model or data cannot have.")
-        self.tables = _open_paths(network.body, prior.data.input_shape[-2])
+        self.tables: set[str] = set()
+        if header.model == "declared":
+            from pacbound.format.projectors.own_layers import open_paths
+
+            self.tables = open_paths(network.body, prior.data.input_shape[-2])
         known, key = _measured.setdefault(prior, {}), repr((header.model, header.options, header.seed))
         known[key] = known.get(key) or _measure(network, prior)
         self.names = list(known[key])
@@ -78,26 +82,9 @@ class Shaping(nn.Module):
         return parts | {name: torch.addmm(w.flatten(1), parts[name], basis).view(w.shape) for name, w, basis in layers}
 
 
-def _open_paths(body: nn.Module, steps: int) -> set[str]:
-    """Let a network know where things are: tables of positions as large as the tokens that they are added to, which
-    are returned, and gates that remember for 1 to `steps` steps (Tallec and Ollivier 2018)."""
-    tables = set()
-    for name, weight in body.named_parameters():
-        path, _, leaf = name.rpartition(".")
-        owner, values = body.get_submodule(path), weight.detach()
-        if isinstance(owner, nn.LSTM | nn.GRU | nn.LSTMCell | nn.GRUCell) and leaf.startswith("bias_hh"):
-            gates = values.view(-1, owner.hidden_size)
-            gates[1] = torch.linspace(1, steps, owner.hidden_size).log()
-            gates[0] = -gates[1] * (len(gates) == 4)
-        elif "pos" in leaf and "bias" not in leaf and weight.ndim > 1:
-            values *= math.sqrt(fan_in(weight))
-            tables.add(name)
-    return tables
-
-
 def _measure(network: Network, prior: Prior) -> dict[str, Any]:
     """In one pass, in which each layer is shaped just before it runs. The last one starts at zero."""
-    whole, shape = copy_of(Classifier(network.stem, copy_of(network.body))).cpu().double(), prior.data.input_shape
+    whole, shape = Classifier(None, copy_of(network.body)).cpu().double(), prior.data.input_shape
     names = {id(weight): name for name, weight in whole.body.named_parameters()}
     found: dict[Any, Any] = {}
     ran: list[Any] = []
@@ -134,10 +121,7 @@ def _inputs(layer: Any, weight: Any, arguments: tuple[Any, ...]) -> _Inputs | No
     if isinstance(layer, nn.Conv1d | nn.Conv2d) and x.ndim == weight.ndim:
         size, gaps = ((1, *each)[-2:] for each in (layer.kernel_size, layer.dilation))
         x = x.reshape(-1, weight.shape[1], *(1, *x.shape[2:])[-2:])[: max(32, 8 * most // math.prod(x.shape[2:]))]
-        padding = [
-            gap * (side // 2) * (layer.padding != (0,) * len(layer.stride))
-            for side, gap in zip(size, gaps, strict=True)
-        ]
+        padding = (gap * (side // 2) * any(layer.padding) for side, gap in zip(size, gaps, strict=True))
         x = functional.unfold(x, size, gaps, tuple(padding), (1, *layer.stride)[-2:]).mT
     elif not isinstance(layer, nn.Linear | nn.MultiheadAttention | nn.RNNBase | nn.RNNCellBase):
         return None

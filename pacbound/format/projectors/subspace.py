@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format import evaluation
-from pacbound.format.layers.basic import Head, compressed_layers
+from pacbound.format.layers.basic import compressed_layers
 from pacbound.format.messages.in_subspace import Header
 from pacbound.format.models import MODELS
 from pacbound.format.models.network import Classifier, Network, fan_in
@@ -19,7 +19,7 @@ from pacbound.format.seeds import Stream
 
 def network_of(header: Header, prior: Prior) -> tuple[Network, type[Projector]]:
     network = MODELS[header.model](header, prior).network()
-    if header.projector == "kron-product" and isinstance(network.body, Head):
+    if header.projector == "kron-product" and hasattr(network.body, "is_linear_head"):
         from pacbound.format.projectors.kron_head import KronHead
 
         return network, KronHead
@@ -60,7 +60,7 @@ class Subspace(nn.Module):
         scales = [first.get(id(p)) or self._scale(name, p) if scaled else 1.0 for name, p in trained.items()]
         # As two long vectors, w0 and the scales take one operation in a step, however many layers there are.
         self.scales = nn.Buffer(torch.cat(list(map(Tensor.expand, torch.tensor(scales), self._sizes))))
-        self.initial = nn.Buffer(torch.cat([parameter.cpu().flatten() for parameter in trained.values()]))
+        self.initial = nn.Buffer(torch.cat([parameter.detach().cpu().flatten() for parameter in trained.values()]))
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
         project = self.projector.roughly if torch.is_autocast_enabled(z.device.type) else self.projector
@@ -82,6 +82,7 @@ class Subspace(nn.Module):
         owner = self.body.get_submodule(name.rpartition(".")[0])
         gain = 2 * self.projector.gain * getattr(owner, "subspace_gain", 1.0)
         gain *= self.shaping.others if self.shaping and name not in self.shaping.names else 1
-        if isinstance(owner, Head | nn.Embedding | nn.EmbeddingBag) or (self.shaping and name in self.shaping.tables):
+        table = isinstance(owner, nn.Embedding | nn.EmbeddingBag) or (self.shaping and name in self.shaping.tables)
+        if table or hasattr(owner, "is_linear_head"):
             return gain
         return gain / math.sqrt(fan_in(parameter) if parameter.ndim > 1 else 16)

@@ -37,14 +37,3 @@ def users_code(doing: str) -> Iterator[None]:
         if isinstance(error, PacboundError) or is_full_disk(error):
             raise
         raise InputError(f"{doing} failed with {type(error).__name__}: {error}") from error
-
-
-@contextmanager
-def reading(what: object, form: str) -> Iterator[None]:
-    """Parsers raise errors of almost any type on a damaged file."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"Cannot read {what} as {form} ({error}). Check the file, or get a new copy.") from error

@@ -4,11 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from pacbound.format.layers.basic import only_evaluating
+
 _WORTH_IT = 1 << 22
-
-
-def only_evaluating(x: Tensor) -> bool:
-    return x.is_cpu and not (torch.compiler.is_compiling() or torch.jit.is_tracing() or torch.is_grad_enabled())
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -1,8 +1,6 @@
 """Room for arrays: in memory when they are small, in a temporary file when they are large."""
 
 import math
-import shutil
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -32,12 +30,9 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:
     size = check_size(shape, dtype, what)
     if size <= SPOOL_BYTES:
         return np.zeros(shape, dtype)
-    # Writing to a map on a full disk kills the process, with no exception to catch.
-    folder = tempfile.gettempdir()
-    if size > shutil.disk_usage(folder).free:
-        raise InputError(f"{what} needs {size >> 20:,} MB in {folder}, which has less. Set TMPDIR to a larger disk.")
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, dtype, "w+", shape=shape)
+    from pacbound.format.support.spooling import spooled
+
+    return spooled(shape, dtype, size, what)
 
 
 def batches(shape: tuple[int, ...]) -> Iterator[slice]:

@@ -9,7 +9,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from pacbound.format.layers.basic import Head
+from pacbound.format.layers.head import Head
 from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.support import kernels

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from pacbound.format.evaluation import as_input
 from pacbound.format.layers.basic import channels_last
-from pacbound.format.support.modules import watching
+from pacbound.format.support.layers import watching
 from pacbound.training.runtime.batches import Batches
 
 

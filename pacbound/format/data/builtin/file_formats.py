@@ -16,7 +16,8 @@ from typing import Any
 import numpy as np
 
 from pacbound.format.data.npz import read_array
-from pacbound.format.support.errors import InputError, reading
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.parsing import reading
 
 MAX_BUILTIN_BYTES = 512 << 20
 CIFAR_SHAPE = (3, 32, 32)

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
 
-from pacbound.format.support.errors import InputError, reading
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.parsing import reading
 
 DELIMITERS = "\t;|,"
 SAMPLE_CHARACTERS = 1 << 20

@@ -7,7 +7,8 @@ import re
 import unicodedata
 from pathlib import Path
 
-from pacbound.format.support.errors import InputError, listing, reading
+from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.parsing import reading
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
