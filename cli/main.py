@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pacbound.format.support.errors import DivergedError, PacboundError
+from pacbound.format.support.errors import PacboundError
+from pacbound.training.runtime.divergence import DivergedError
 
 from . import analysis, certify, process, sweeping, terminal, use
 

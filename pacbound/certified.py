@@ -21,7 +21,8 @@ from pacbound.format.losses.language import BitsPerToken
 from pacbound.format.losses.regression import predicted
 from pacbound.format.names import is_built_in
 from pacbound.format.priors.base import Prior
-from pacbound.format.support.errors import InputError, listing, users_code
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.paths import StrPath, as_path
 
 if TYPE_CHECKING:

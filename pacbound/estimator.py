@@ -13,7 +13,8 @@ from pacbound.certified import Certified
 from pacbound.datasets import load_task
 from pacbound.format.data.class_names import label_text
 from pacbound.format.seeds import SPLIT_SEED, Stream
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.guards.dependence import Dependence
 from pacbound.guards.pipelines import refuse_fitted_steps
 from pacbound.settings import LossOptions, Settings

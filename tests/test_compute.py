@@ -6,8 +6,8 @@ import torch
 
 import pacbound
 from pacbound.format.names import BUILT_IN
-from pacbound.format.support.errors import DivergedError
 from pacbound.training.network.problem import NetworkProblem
+from pacbound.training.runtime.divergence import DivergedError
 
 QUICK = {"effort": "quick", "device": "cpu"}
 

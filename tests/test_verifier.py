@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import pacbound
+from pacbound.format.arithmetic import complexity
 from pacbound.format.data.task import Selection
 from pacbound.format.messages import bits
 from pacbound.training.encoding import to_base64
@@ -75,7 +76,7 @@ def test_fewer_errors_are_caught_even_when_every_figure_agrees_with_them(verify,
     from pacbound.format import bounds
 
     errors, n = report["train_errors"] // 2, report["n"]
-    bound = bounds.catoni(errors, n, bounds.complexity(report["message"]["bits"], 0.05))
+    bound = bounds.catoni(errors, n, complexity(report["message"]["bits"], 0.05))
     code, said = verify(report | {"train_errors": errors, "train_error": errors / n, "bound": bound})
     assert code == 1 and "The classifier makes" in said
 

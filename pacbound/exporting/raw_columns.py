@@ -15,7 +15,8 @@ from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Form
 from pacbound.format.data.tables.columns import TableSchema
 from pacbound.format.models.network import Classifier
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.progress import log
 
 _FEWEST_ROWS = 64

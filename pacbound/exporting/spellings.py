@@ -13,7 +13,8 @@ from pacbound.format.data.tables.columns import Category, TableSchema
 from pacbound.format.data.tables.database import Cells
 from pacbound.format.data.tables.layout import MISSING
 from pacbound.format.data.tables.source import TableSource
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 
 # From a cell to its place among a column's categories.
 Spellings = dict[str, int]

@@ -21,12 +21,6 @@ def kl_nats(bits: float) -> float:
     return (bits + 2 * math.log2(bits)) * math.log(2)
 
 
-def complexity(bits: float, delta: float) -> float:
-    if not 0 < delta < 1:
-        raise ValueError("delta lies strictly between 0 and 1.")
-    return kl_nats(bits) - math.log(delta)
-
-
 def catoni(errors: float, n: int, c: float) -> float:
     """Catoni (2007), Theorem 1.2.6, at its best lambda: the largest p with kl(errors/n || p) <= c/n."""
     q = errors / n

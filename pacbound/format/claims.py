@@ -10,7 +10,8 @@ from pacbound.format.data.task import Task
 from pacbound.format.messages import Message
 from pacbound.format.messages.constant import SPARE_SHARE, Constant
 from pacbound.format.messages.threshold import Threshold
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.records import TOLERANCE
 
 # As a threshold moves, these only rise or only fall.

@@ -6,7 +6,8 @@ from pacbound.format.certificate import Claim
 from pacbound.format.claims import column_of
 from pacbound.format.data.class_names import label_text
 from pacbound.format.data.task import Task
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.holdout.options import CertifyOptions
 
 _MOST_VALUES = 500

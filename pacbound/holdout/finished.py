@@ -11,7 +11,8 @@ from pacbound.format.data.task import Examples, Task
 from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import AnswerSchema
 from pacbound.format.priors.finished import AnswerColumns, Deployed, Finished
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.versions import LATEST
 from pacbound.guards.dependence import refuse_many_repeats
 from pacbound.guards.finding import has_features

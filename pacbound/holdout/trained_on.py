@@ -15,7 +15,8 @@ from pacbound.format.data.tables.columns import TableSchema
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.data.task import Task
 from pacbound.format.finished.source import as_table
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.paths import StrPath
 from pacbound.guards.finding import has_features
 from pacbound.guards.overlap import unusual_overlap

@@ -18,7 +18,8 @@ from pacbound.format.priors.language import HubCausal
 from pacbound.format.priors.named import Named
 from pacbound.format.priors.trained import Pretrained
 from pacbound.format.priors.weights import read_weights, weights_of
-from pacbound.format.support.errors import InputError, listing, users_code
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.explaining import listing
 from pacbound.guards import leaks
 from pacbound.guards.tracing import refuse_sigmoid
 from pacbound.priors.options import PriorOptions

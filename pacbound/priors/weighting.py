@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from pacbound.format.data.class_names import label_text
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 
 
 def class_weights(given: Any, classes: Sequence[str], y: np.ndarray) -> np.ndarray:

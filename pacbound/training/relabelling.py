@@ -4,6 +4,7 @@ import numpy as np
 from torch import nn
 
 from pacbound.format import bounds, evaluation
+from pacbound.format.arithmetic import complexity
 from pacbound.format.data.task import UNKNOWN
 from pacbound.format.limits import MAX_LEVELS
 from pacbound.format.messages.codebooks import Grid, Quantized
@@ -34,7 +35,7 @@ def table_message(experiment: Experiment) -> str:
         reach = int(abs(kept).max())
         message = encode(experiment.opening, header, Quantized(Grid(reach), kept + reach))
         errors = n - right - int(gains[gains >= least].sum())
-        candidates.append((bounds.catoni(errors, n, bounds.complexity(len(message), experiment.delta)), message))
+        candidates.append((bounds.catoni(errors, n, complexity(len(message), experiment.delta)), message))
     return distributed.from_leader(lambda: min(candidates)[1])
 
 

@@ -81,9 +81,7 @@ class Arrays(Source):
     def finite(self, rows: np.ndarray) -> np.ndarray:
         x = self.x[rows]
         if x.dtype.kind == "f" and not np.isfinite(x).all():
-            row, *position = np.argwhere(~np.isfinite(x))[0].tolist()
-            raise InputError(
-                f"There is {x[(row, *position)]} at {self.place(rows[row])}, position {position}. Replace it with a "
-                "constant, or give the data as a table, where values may be missing."
-            )
+            from pacbound.format.data.scaling import not_finite
+
+            raise not_finite(self, x, rows)
         return x

@@ -8,7 +8,8 @@ import numpy as np
 from pacbound.format.data.source import Source
 from pacbound.format.data.task import UNKNOWN, Selection
 from pacbound.format.limits import MAX_CLASSES
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.progress import log
 
 MAX_FRACTIONAL_CLASSES = 20

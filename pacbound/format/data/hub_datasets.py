@@ -15,7 +15,8 @@ from pacbound.format.data.related import grouped
 from pacbound.format.data.source import Request, Source
 from pacbound.format.data.tables.choosing import choose_column, choose_label
 from pacbound.format.data.tables.opening import open_frame
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.libraries import require
 from pacbound.format.support.paths import as_path
 

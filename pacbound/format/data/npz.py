@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from pacbound.format.data.arrays import Arrays
 from pacbound.format.data.source import Request, Source
 from pacbound.format.support import storage
-from pacbound.format.support.errors import InputError, listing
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing, reading
 
 
 def open_npz(path: Path, request: Request) -> Source:

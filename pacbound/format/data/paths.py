@@ -8,7 +8,8 @@ from pathlib import Path
 from pacbound.format.data.builtin import BUILTIN
 from pacbound.format.data.source import Request, Source
 from pacbound.format.data.tables.tidying import WORKBOOK_SUFFIXES
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".data", ".jsonl", ".ndjson", *WORKBOOK_SUFFIXES)
 

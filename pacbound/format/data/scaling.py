@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field
 
-from pacbound.format.data.source import Form
+from pacbound.format.data.source import Form, Source
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.records import Count, Record
 
@@ -85,3 +85,11 @@ def array_scaler(form: Form) -> Callable[[np.ndarray], np.ndarray]:
 def require_fitting(fits: bool) -> None:
     if not fits:
         raise InputError("The certificate is damaged: dataset.preparation does not give its input shape and type.")
+
+
+def not_finite(source: Source, x: np.ndarray, rows: np.ndarray) -> InputError:
+    row, *position = np.argwhere(~np.isfinite(x))[0].tolist()
+    return InputError(
+        f"There is {x[(row, *position)]} at {source.place(rows[row])}, position {position}. Replace it with a "
+        "constant, or give the data as a table, where values may be missing."
+    )

@@ -9,8 +9,8 @@ import numpy as np
 from pacbound.format.data.tables.choosing import choose_column
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.data.targets import numbers_in
-from pacbound.format.support.errors import InputError, listing
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing, reading
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from pacbound.format.finished.answers import Answers
 from pacbound.format.finished.files import model_name, open_model
 from pacbound.format.finished.scores import booster_scores, is_boosted, network_scores
 from pacbound.format.finished.wrappers import HubClassifier, Onnx
-from pacbound.format.support.errors import InputError, listing, users_code
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.modules import copy_of
 
 _NAME_HOLDERS = ("feature_names_in_", "feature_names", "feature_name")

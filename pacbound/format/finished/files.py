@@ -9,8 +9,8 @@ from typing import Any
 from pacbound.format.finished.wrappers import HubClassifier, Onnx
 from pacbound.format.names import display_name, is_hub
 from pacbound.format.priors import user
-from pacbound.format.support.errors import InputError, listing, users_code
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.errors import InputError, users_code
+from pacbound.format.support.explaining import listing, reading
 from pacbound.format.support.paths import StrPath, as_path
 
 # Beyond what skops trusts, a file may hold these names, and classes that these packages define outside their tests.

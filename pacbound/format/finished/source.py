@@ -14,7 +14,8 @@ from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.finished.answers import Answers, ReadingColumns
 from pacbound.format.support import progress, storage
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.records import Count, Record
 
 # The lowest logit that a model's score is given, and that of a class for which the model has no output.

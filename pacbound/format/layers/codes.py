@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.layers.ties import spoil_near_ties
+from pacbound.format.layers.ties import spoiler
 from pacbound.format.support.errors import InputError
 
 
@@ -52,7 +52,7 @@ class NearestCodes(nn.Module):
         # Errors are counted without gradients, so training need not pay for the margins.
         if torch.is_grad_enabled() or self.levels == 1:
             return output
-        return spoil_near_ties(output, *margin(parts, codebook))
+        return spoiler.get()(output, *margin(parts, codebook))
 
     def split(self, h: Tensor) -> Tensor:
         if h.shape[-1] != self.features:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pacbound.format.layers.communication import attend, channel
-from pacbound.format.layers.ties import spoil_near_ties
+from pacbound.format.layers.ties import spoiler
 from pacbound.format.support.errors import InputError
 
 # Of the queries and keys between a RIM's modules.
@@ -77,4 +77,4 @@ class RIM(nn.Module):
         chosen = scores >= last_in
         state, memory = (torch.where(chosen, after, before) for after, before in zip(new, old, strict=True))
         # A NaN state stays NaN: it is kept or fed to the cell, and then added to.
-        return spoil_near_ties(state, last_in - first_out, top.abs().amax(dim=1, keepdim=True)), memory
+        return spoiler.get()(state, last_in - first_out, top.abs().amax(dim=1, keepdim=True)), memory

@@ -34,7 +34,7 @@ def fixed_codes(features: int, groups: int) -> nn.Module:
     return layer
 
 
-def with_gain(layer: nn.Module, gain: float) -> nn.Module:
+def with_gain[M: nn.Module](layer: M, gain: float) -> M:
     """Give a layer's weights a smaller share of each coordinate. A straight-through gradient promises changes that
     fixed codes cannot deliver, and at a full share it can drown the true gradient of the other layers."""
     for part in layer.modules():

@@ -10,8 +10,9 @@ from torch.nn import functional
 from pacbound.format.layers import images
 from pacbound.format.layers.mirrored import Mirrored
 from pacbound.format.layers.standardize import Standardize
-from pacbound.format.models.initial import Layered, fitted_sides
+from pacbound.format.models.initial import Layered
 from pacbound.format.models.network import Network
+from pacbound.format.models.sides import fitted_sides
 
 _UPRIGHT = images.Upright()
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pacbound.format.layers.rows import with_gain
 from pacbound.format.layers.scoring import taken
 from pacbound.format.messages.bits import MessageError
 from pacbound.format.models.base import Model
@@ -53,12 +54,6 @@ def _kind(spelling: str) -> int:
     return 2 * next(place for place, kind in enumerate(_KINDS) if kind.fullmatch(rest)) + (rest != spelling)
 
 
-def _moving[M: nn.Module](layer: M, gain: float) -> M:
-    """`gain` scales the layer's share of the subspace."""
-    layer.subspace_gain = gain  # type: ignore[assignment]
-    return layer
-
-
 class _Transformer(nn.Module):
     batch_tokens = 8192
 
@@ -79,15 +74,15 @@ class _Transformer(nn.Module):
         self.table, self.outputs, self.zipf, self.within = (
             nn.Buffer(torch.from_numpy(each).float()) for each in (table, outputs, np.log(masses), np.log(within))
         )
-        self.bias = _moving(nn.Embedding(1, len(masses)), 1.0)
-        self.attend, self.mixed = (_moving(nn.Linear(_WIDTH, size * _WIDTH, bias=False), 0.05) for size in (3, 1))
+        self.bias = with_gain(nn.Embedding(1, len(masses)), 1.0)
+        self.attend, self.mixed = (with_gain(nn.Linear(_WIDTH, size * _WIDTH, bias=False), 0.05) for size in (3, 1))
         self.wide, self.narrow = (
-            _moving(nn.Linear(2 * _WIDTH, 2 * _WIDTH), 0.3),
-            _moving(nn.Linear(2 * _WIDTH, _WIDTH, bias=False), 0.3),
+            with_gain(nn.Linear(2 * _WIDTH, 2 * _WIDTH), 0.3),
+            with_gain(nn.Linear(2 * _WIDTH, _WIDTH, bias=False), 0.3),
         )
-        self.output = _moving(nn.Linear(_WIDTH, _WIDTH), 0.6)
-        self.spelling = _moving(nn.Linear(spelt.shape[1], spelt.shape[1]), 0.8)
-        self.pointer = _moving(nn.Linear(spelt.shape[1], 4 + spelt.shape[1]), 0.2)
+        self.output = with_gain(nn.Linear(_WIDTH, _WIDTH), 0.6)
+        self.spelling = with_gain(nn.Linear(spelt.shape[1], spelt.shape[1]), 0.8)
+        self.pointer = with_gain(nn.Linear(spelt.shape[1], 4 + spelt.shape[1]), 0.2)
 
     def forward(self, tokens: Tensor, at: Tensor) -> Tensor:
         x, wanted, spelt = self.table[tokens], tokens.gather(1, at), self.spelling.in_features

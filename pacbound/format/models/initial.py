@@ -47,9 +47,3 @@ def _draw(owner: nn.Module, name: str, parameter: Tensor, stream: Stream) -> Ten
     else:
         deviation = ((2 if isinstance(owner, _CONVOLUTIONS) else 1) / max(1, fan_in(parameter))) ** 0.5
     return torch.from_numpy(stream.normal(*parameter.shape) * deviation)
-
-
-def fitted_sides(shape: tuple[int, ...], smallest: int, largest: int) -> tuple[nn.Module, int, int]:
-    """A layer that brings each side of an image into a range, and the sides that result."""
-    height, width = (min(max(side, smallest), largest) for side in shape[1:])
-    return nn.Identity() if (height, width) == shape[1:] else nn.AdaptiveAvgPool2d((height, width)), height, width

@@ -3,7 +3,8 @@
 from torch import nn
 
 from pacbound.format.layers.standardize import Standardize
-from pacbound.format.models.initial import Layered, fitted_sides
+from pacbound.format.models.initial import Layered
+from pacbound.format.models.sides import fitted_sides
 
 
 class LeNet5(Layered):

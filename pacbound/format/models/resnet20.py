@@ -4,7 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pacbound.format.layers.standardize import Standardize
-from pacbound.format.models.initial import Layered, fitted_sides
+from pacbound.format.models.initial import Layered
+from pacbound.format.models.sides import fitted_sides
 
 
 class _Residual(nn.Module):

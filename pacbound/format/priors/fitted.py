@@ -15,7 +15,7 @@ from pacbound.format.priors.base import Given, Prior
 from pacbound.format.priors.hub import Hub
 from pacbound.format.priors.stored import stored_weights
 from pacbound.format.priors.weights import Weights, weights_sha256
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.explaining import reading
 from pacbound.format.versions import Format
 
 

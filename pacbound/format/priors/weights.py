@@ -8,7 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.paths import StrPath, as_path
 from pacbound.format.support.places import PRIOR_WEIGHTS
 

@@ -41,10 +41,6 @@ class Projector(nn.Module):
         """Those that are worth trying."""
         return range(1, trained_size(body) + 1)
 
-    def roughly(self, z: Tensor) -> Tensor:
-        """For a training step that is about to round the weights to bfloat16 anyway."""
-        return self(z)
-
 
 def trained_size(body: nn.Module) -> int:
     if not (size := sum(parameter.numel() for parameter in body.parameters() if parameter.requires_grad)):

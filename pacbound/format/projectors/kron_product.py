@@ -19,10 +19,4 @@ class KronProduct(Permuted):
         self.right = nn.Buffer(as_float32(stream.orthonormal(self.side, columns)))
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.deal(self._rows(z) @ self.right.T)
-
-    def roughly(self, z: Tensor) -> Tensor:
-        return self.deal(self._rows(z).bfloat16() @ self.right.T.bfloat16())
-
-    def _rows(self, z: Tensor) -> Tensor:
-        return self.left @ padded(z, self.left.shape[1], self.right.shape[1])
+        return self.deal(self.left @ padded(z, self.left.shape[1], self.right.shape[1]) @ self.right.T)

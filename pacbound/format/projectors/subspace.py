@@ -63,9 +63,8 @@ class Subspace(nn.Module):
         self.initial = nn.Buffer(torch.cat([parameter.detach().cpu().flatten() for parameter in trained.values()]))
 
     def weights(self, z: Tensor) -> dict[str, Tensor]:
-        project = self.projector.roughly if torch.is_autocast_enabled(z.device.type) else self.projector
         with torch.autocast(z.device.type, enabled=False):
-            parts = torch.addcmul(self.initial, project(z * self.taper), self.scales).split(self._sizes)
+            parts = torch.addcmul(self.initial, self.projector(z * self.taper), self.scales).split(self._sizes)
         named = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
         return self.shaping(named) if self.shaping else named
 

@@ -1,7 +1,7 @@
 """The failures that a user can act on. Each message names the cause and the way out."""
 
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 
@@ -11,16 +11,6 @@ class PacboundError(Exception):
 
 class InputError(PacboundError, ValueError):
     """An option, file or model that cannot be used."""
-
-
-class DivergedError(PacboundError):
-    """Training produced values that are not finite."""
-
-
-def listing(names: Iterable[object], limit: int = 20) -> str:
-    """Names for a message, which stays short however many there are."""
-    texts = [str(name)[:60] for name in names]
-    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
 
 
 def is_full_disk(error: BaseException | None) -> bool:

@@ -13,7 +13,6 @@ from pacbound.format.layers.head import Head
 from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.support import kernels
-from pacbound.format.support.errors import DivergedError
 from pacbound.training import beam, objective
 from pacbound.training.effort import EFFORTS
 from pacbound.training.head import curvature, lbfgs
@@ -21,6 +20,7 @@ from pacbound.training.options import TrainingOptions
 from pacbound.training.problem import Problem, Trained, stiffness, training_sample
 from pacbound.training.runtime import distributed
 from pacbound.training.runtime.checkpoints import digest
+from pacbound.training.runtime.divergence import DivergedError
 from pacbound.training.runtime.placement import run_resident
 from pacbound.training.subspace import TrainableSubspace
 

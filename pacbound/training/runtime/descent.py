@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from pacbound.format.support import progress
-from pacbound.format.support.errors import DivergedError
 from pacbound.training.runtime import distributed, turns
 from pacbound.training.runtime.batches import Batches
 from pacbound.training.runtime.checkpoints import Checkpoints
+from pacbound.training.runtime.divergence import DivergedError
 from pacbound.training.runtime.optimizers import Adam, Optimizer
 from pacbound.training.runtime.replay import Replayed, own_stream
 

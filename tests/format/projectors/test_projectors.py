@@ -68,10 +68,7 @@ def test_streams_are_pinned():
     )
 
 
-def test_the_training_shortcut_has_the_projectors_values_and_gradient():
+def test_the_gradient_is_that_of_the_dense_matrix():
     projector, z = KronProduct(101, 17, Stream(0, "test")), torch.linspace(-1, 1, 17).requires_grad_()
     dense, pull = matrix(projector), torch.linspace(0, 1, 101)
-    for apply, tolerance in ((projector, 1e-5), (projector.roughly, 2e-2)):
-        weights = apply(z).float()
-        torch.testing.assert_close(weights, dense @ z, atol=tolerance, rtol=0)
-        torch.testing.assert_close(torch.autograd.grad(weights @ pull, z)[0], pull @ dense, atol=tolerance, rtol=0)
+    torch.testing.assert_close(torch.autograd.grad(projector(z) @ pull, z)[0], pull @ dense, atol=1e-5, rtol=0)

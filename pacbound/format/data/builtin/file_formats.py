@@ -17,7 +17,7 @@ import numpy as np
 
 from pacbound.format.data.npz import read_array
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.explaining import reading
 
 MAX_BUILTIN_BYTES = 512 << 20
 CIFAR_SHAPE = (3, 32, 32)

@@ -11,7 +11,8 @@ import numpy as np
 from pacbound.format.data.images.decoding import Images
 from pacbound.format.data.related import grouped
 from pacbound.format.data.source import Request
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.progress import log
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".pbm")

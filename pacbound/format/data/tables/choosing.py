@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 
 LABEL_NAMES = ("label", "class", "target")
 

@@ -14,7 +14,8 @@ from pacbound.format.data.class_names import label_text
 from pacbound.format.data.scaling import Scale
 from pacbound.format.data.source import Form
 from pacbound.format.data.tables.database import MAX_COLUMNS, NOT_A_NUMBER
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.progress import log
 from pacbound.format.support.records import Count, Fraction, Record
 

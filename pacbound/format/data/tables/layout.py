@@ -14,7 +14,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.explaining import reading
 
 DELIMITERS = "\t;|,"
 SAMPLE_CHARACTERS = 1 << 20

@@ -21,7 +21,8 @@ from pacbound.format.data.tables.columns import TEXT_BYTES, Category, Sample, Ta
 from pacbound.format.data.tables.database import NOT_A_NUMBER, Cells
 from pacbound.format.data.tables.layout import Layout
 from pacbound.format.support import progress, storage
-from pacbound.format.support.errors import InputError, listing
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing
 from pacbound.format.support.progress import log
 
 FIT_ROWS = 5000

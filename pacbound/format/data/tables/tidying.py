@@ -7,8 +7,8 @@ import re
 import unicodedata
 from pathlib import Path
 
-from pacbound.format.support.errors import InputError, listing
-from pacbound.format.support.parsing import reading
+from pacbound.format.support.errors import InputError
+from pacbound.format.support.explaining import listing, reading
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]

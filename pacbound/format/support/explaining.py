@@ -1,6 +1,6 @@
-"""What the readers of files say when they fail."""
+"""Explaining what is wrong with a user's file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from pacbound.format.support.errors import InputError
@@ -15,3 +15,9 @@ def reading(what: object, form: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(f"Cannot read {what} as {form} ({error}). Check the file, or get a new copy.") from error
+
+
+def listing(names: Iterable[object], limit: int = 20) -> str:
+    """Names for a message, which stays short however many there are."""
+    texts = [str(name)[:60] for name in names]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit:,} more" if len(texts) > limit else "")
