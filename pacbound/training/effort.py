@@ -22,7 +22,7 @@ class Effort:
 
 
 EFFORTS = {
-    "quick": Effort(iterations=24, width=32, steps=2_000, epochs=60, moves=0, prior_epochs=4),
+    "quick": Effort(iterations=24, width=32, steps=1_000, epochs=60, moves=0, prior_epochs=4),
     "normal": Effort(iterations=120, width=1024, steps=8_000, epochs=100, moves=3, prior_epochs=16),
     "thorough": Effort(iterations=240, width=4096, steps=32_000, epochs=300, moves=6, prior_epochs=60),
 }

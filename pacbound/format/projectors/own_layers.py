@@ -1,11 +1,14 @@
 """A shaped start for kinds of layer that only a user's network has."""
 
 import math
+import re
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from pacbound.format.models.network import fan_in
+
+_ATTENTION = re.compile(r"(?P<all>in_proj|qkv|c_attn)|(^|[._])(w?[qk]|query|key)(_proj)?\.weight$")
 
 
 def open_paths(body: nn.Module, steps: int) -> set[str]:
@@ -23,3 +26,10 @@ def open_paths(body: nn.Module, steps: int) -> set[str]:
             values *= math.sqrt(fan_in(weight))
             tables.add(name)
     return tables
+
+
+def calm_attention(name: str, start: Tensor, basis: Tensor) -> None:
+    """In place. Queries and keys of full size would each pick one token, and any move would pick another."""
+    if found := _ATTENTION.search(name):
+        start[: len(start) * 2 // 3 if found["all"] else None] *= 0.3
+        basis *= 0.2

@@ -55,21 +55,23 @@ class Shaping(nn.Module):
         super().__init__()
         if len(prior.data.input_shape) < 2 or prior.data.input_dtype == "int64" or prior.setting != "scratch":
             raise MessageError("The message asks for a shaped start, which this model or data cannot have.")
-        self.tables: set[str] = set()
+        own: Any = None
         if header.model == "declared":
-            from pacbound.format.projectors.own_layers import open_paths
-
-            self.tables = open_paths(network.body, prior.data.input_shape[-2])
+            from pacbound.format.projectors import own_layers as own
+        self.tables = own.open_paths(network.body, prior.data.input_shape[-2]) if own else set()
         known, key = _measured.setdefault(prior, {}), repr((header.model, header.options, header.seed))
         known[key] = known.get(key) or _measure(network, prior)
-        self.names = list(known[key])
+        # The moves of many layers add up.
+        self.names, share = list(known[key]), min(max(4 / (len(known[key]) or 1), 0.3), 1)
         self.starts, self.bases = nn.ParameterList(), nn.ParameterList()
         for name, (inputs, start, last) in known[key].items():
             weight, width = network.body.get_parameter(name).detach().copy_(start), fan_in(start)
             count = min(width, max(_MIXTURES[last], math.ceil(4 * header.dim / len(start))))
             mixtures = torch.from_numpy(Stream(header.seed, f"mixtures {len(self.bases)}").orthonormal(width, count))
             self.starts.append(weight.clone())
-            self.bases.append(_GAINS[last] * inputs.shaped(mixtures.T).float())
+            self.bases.append(share * _GAINS[last] * inputs.shaped(mixtures.T).float())
+            if own:
+                own.calm_attention(name, self.starts[-1].detach(), self.bases[-1].detach())
         self.requires_grad_(False)
 
     def moves(self) -> dict[str, nn.Parameter]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -26,7 +25,7 @@ from pacbound.training.subspace import TrainableSubspace
 
 # How many logits are held at once.
 _LOGITS = 1 << 21
-_DOUBTFUL = 3000
+_DOUBTFUL, _CODEBOOK_STEPS = 3000, 2000
 # decay |z|^2 at the best bound, in nats for each coordinate.
 _RATE = 0.27
 # A head is trained on at most this many projected numbers. Errors are always counted on every example.
@@ -111,7 +110,7 @@ class HeadProblem(Problem):
 
     def minibatch_epochs(self, options: TrainingOptions) -> int:
         """A head's own epochs are iterations of L-BFGS, which say nothing of how long minibatches need."""
-        return super().minibatch_epochs(replace(options, effort="quick", epochs=None))
+        return min(60, math.ceil(_CODEBOOK_STEPS / math.ceil(len(self.x) / options.batch_size)))
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float, list[float]]:
         """Coordinates, the weight decay that the bound asks for there, and the error after each round."""
