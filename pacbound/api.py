@@ -94,7 +94,7 @@ def bound(errors: int, n: int, bits: int = 0, delta: float = 0.05) -> float:
     """
     from pacbound.format import bounds
     from pacbound.format.limits import MAX_ROWS
-    from pacbound.training.lengths import complexity
+    from pacbound.training.lengths import complexity_of_bits
 
     whole = all(isinstance(each, numbers.Real) and float(each).is_integer() for each in (errors, n, bits))
     if not (whole and 0 <= errors <= n and 1 <= n <= 100 * MAX_ROWS and bits >= 0 and 0 < delta < 1):
@@ -103,7 +103,7 @@ def bound(errors: int, n: int, bits: int = 0, delta: float = 0.05) -> float:
             f"{100 * MAX_ROWS:,} and bits from 0, and a delta between 0 and 1."
         )
     if bits:
-        return bounds.catoni(errors, int(n), complexity(max(bits, 2), delta))
+        return bounds.catoni(errors, int(n), complexity_of_bits(max(bits, 2), delta))
     return bounds.binomial(int(errors), int(n), -math.log(delta))
 
 

@@ -35,7 +35,7 @@ from pacbound.reporting import analysis_tables, grids, wording
 from pacbound.reporting.summary import Sweep
 from pacbound.settings import DataOptions, Settings
 from pacbound.training.encoding import to_base64
-from pacbound.training.lengths import complexity
+from pacbound.training.lengths import complexity_of_bits
 
 resource = pytest.importorskip("resource")
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
@@ -113,7 +113,7 @@ def use(report, data, folder):
     with capped():
         if verdict := pacbound.verify(path, data):
             claim = verdict.certificate
-            least = bounds.catoni(verdict.errors, claim.n, complexity(claim.message.bits, claim.delta))
+            least = bounds.catoni(verdict.errors, claim.n, complexity_of_bits(claim.message.bits, claim.delta))
             assert claim.bound >= least - 1e-9
     with capped():
         wording.as_html(pacbound.Certificate.read(path))

@@ -7,10 +7,11 @@ import pytest
 from PIL import Image
 
 import pacbound
-from pacbound.format.arithmetic import complexity
 from pacbound.format.data.task import Selection
 from pacbound.format.messages import bits
+from pacbound.settings import OPTION_OF_LOSS
 from pacbound.training.encoding import to_base64
+from pacbound.training.lengths import complexity_of_bits
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +77,7 @@ def test_fewer_errors_are_caught_even_when_every_figure_agrees_with_them(verify,
     from pacbound.format import bounds
 
     errors, n = report["train_errors"] // 2, report["n"]
-    bound = bounds.catoni(errors, n, complexity(report["message"]["bits"], 0.05))
+    bound = bounds.catoni(errors, n, complexity_of_bits(report["message"]["bits"], 0.05))
     code, said = verify(report | {"train_errors": errors, "train_error": errors / n, "bound": bound})
     assert code == 1 and "The classifier makes" in said
 
@@ -129,7 +130,7 @@ def test_assumptions_are_checked_by_their_codes(verify, report, tmp_path):
 
 def test_every_data_option_is_stored(verify, report):
     options = report["dataset"]["options"]
-    assert set(options) == set(Selection.model_fields)
+    assert set(options) == set(Selection.model_fields) - {"loss", *OPTION_OF_LOSS}
     assert verify(report | {"dataset": report["dataset"] | {"options": {}}})[0] == 1
 
 

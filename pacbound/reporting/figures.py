@@ -13,7 +13,7 @@ from pacbound.reporting import grids
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
 from pacbound.reporting.summary import Point, grouped, lowest
 from pacbound.reporting.units import amount_up, is_rate, name_of
-from pacbound.training.lengths import complexity
+from pacbound.training.lengths import complexity_of_bits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -128,7 +128,7 @@ def trade_off(best: Certificate, points: Sequence[Point] = ()) -> Drawing | None
     lengths, errors = np.array([(best.message.bits, best.train_error), *shown]).T
     longest, highest = max(1.25 * lengths.max(), 16), min(1.0, max(1.3 * errors.max(), best.bound))
     x = np.linspace(2, longest, 60)
-    budget = np.array([complexity(length, best.delta) for length in x]) / best.n
+    budget = np.array([complexity_of_bits(length, best.delta) for length in x]) / best.n
     ends = [bounds.catoni(q * best.n, best.n, c * best.n) for q, c in ((0, budget[0]), (highest, budget[-1]))]
 
     def paint(axes: "Axes") -> None:

@@ -49,7 +49,7 @@ class Point(Record):
     error: str | None = None
     # The index, in priors.json, that the message pays for.
     prior: Count | None = None
-    loss: str = "zero-one"
+    loss: str = Field(default="zero-one", exclude_if=lambda loss: loss == "zero-one")
     bound: Amount | None = None
     train_error: Amount | None = None
     test_error: Amount | None = None

@@ -11,7 +11,7 @@ from pacbound.format.certificate import DatasetInfo
 from pacbound.format.losses import limited, loss_of
 from pacbound.format.losses.regression import predicted
 from pacbound.training import objective
-from pacbound.training.lengths import complexity
+from pacbound.training.lengths import complexity_of_bits
 
 
 class Errors:
@@ -65,13 +65,13 @@ class _Mean(Errors):
 
     def bound(self, mean: float, bits: float) -> float:
         """As if the losses had two values, with that mean and the usual deviation."""
-        c, limit, deviation = complexity(bits, self.delta), self.loss.limit, self.deviation(mean)
+        c, limit, deviation = complexity_of_bits(bits, self.delta), self.loss.limit, self.deviation(mean)
         losses = np.array([mean - deviation, mean + deviation]).clip(max=limit)
         means = (limited.cautious_mean(losses, limited.ceiling(limit, k, self.n, c)) for k in range(limited.STAKES))
         return min(limited.bound(each, limit, stake, self.n, c) for stake, each in enumerate(means))
 
     def price(self, mean: float, stand_in: float, dim: int) -> float:
-        c = complexity(2 * objective.expected_bits(dim), self.delta)
+        c = complexity_of_bits(2 * objective.expected_bits(dim), self.delta)
         return max(self.loss.limit - mean, self.deviation(mean) * math.sqrt(self.n / 2 / c)) / self.n / self.unit
 
 

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from pacbound.format import bounds
 from pacbound.format.data.task import UNKNOWN
-from pacbound.training.lengths import complexity
+from pacbound.training.lengths import complexity_of_bits
 
 # What a coordinate costs, about, in a message that is near its best.
 BITS_PER_COORDINATE = 0.95
@@ -32,7 +32,7 @@ def expected_bits(dim: int) -> float:
 
 def estimated_bound(error: float, bits: float, n: int, delta: float) -> float:
     """For choosing among candidates. It is never reported."""
-    return bounds.catoni(error * n, n, complexity(bits, delta))
+    return bounds.catoni(error * n, n, complexity_of_bits(bits, delta))
 
 
 def errors_per_nat(error: float, dim: int, n: int, delta: float) -> float:

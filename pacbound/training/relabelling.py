@@ -4,7 +4,6 @@ import numpy as np
 from torch import nn
 
 from pacbound.format import bounds, evaluation
-from pacbound.format.arithmetic import complexity
 from pacbound.format.data.task import UNKNOWN
 from pacbound.format.limits import MAX_LEVELS
 from pacbound.format.messages.codebooks import Grid, Quantized
@@ -13,6 +12,7 @@ from pacbound.format.models import MODELS
 from pacbound.format.priors.bottleneck import CellTable
 from pacbound.training.encoding import encode
 from pacbound.training.experiment import Experiment
+from pacbound.training.lengths import complexity_of_bits
 from pacbound.training.runtime import distributed
 
 
@@ -35,7 +35,7 @@ def table_message(experiment: Experiment) -> str:
         reach = int(abs(kept).max())
         message = encode(experiment.opening, header, Quantized(Grid(reach), kept + reach))
         errors = n - right - int(gains[gains >= least].sum())
-        candidates.append((bounds.catoni(errors, n, complexity(len(message), experiment.delta)), message))
+        candidates.append((bounds.catoni(errors, n, complexity_of_bits(len(message), experiment.delta)), message))
     return distributed.from_leader(lambda: min(candidates)[1])
 
 

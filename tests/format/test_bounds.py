@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pacbound.format import bounds
-from pacbound.training.lengths import complexity
+from pacbound.training.lengths import complexity_of_bits
 
 # n, errors, bits, delta, then KL and the three bounds from 40-digit arithmetic. The fifth and sixth rows are
 # the CIFAR-10 and CIFAR-100 transfer results of Lotfi et al. (2022).
@@ -32,7 +32,7 @@ def test_bounds_match_high_precision_values_and_are_never_lower(
     n, errors, bits, delta, kl, catoni, binomial, hoeffding
 ):
     assert bounds.kl_nats(bits) == pytest.approx(kl, rel=1e-14)
-    c = complexity(bits, delta)
+    c = complexity_of_bits(bits, delta)
     for function, exact in ((bounds.catoni, catoni), (bounds.binomial, binomial), (bounds.hoeffding, hoeffding)):
         assert exact <= function(errors, n, c) <= exact + 1e-9
 
@@ -46,7 +46,7 @@ def test_catoni_is_the_infimum_over_lambda():
 
 @given(st.integers(1, 10**6), st.floats(0, 1), st.integers(2, 10**5), st.floats(1e-12, 0.99))
 def test_the_three_bounds_are_ordered(n, fraction, bits, delta):
-    errors, c = round(n * fraction), complexity(bits, delta)
+    errors, c = round(n * fraction), complexity_of_bits(bits, delta)
     assert errors / n <= bounds.binomial(errors, n, c) <= bounds.catoni(errors, n, c) + 1e-9
     assert bounds.catoni(errors, n, c) <= bounds.hoeffding(errors, n, c) + 1e-9
 
@@ -65,5 +65,5 @@ def test_the_best_of_many_classifiers_fails_at_most_delta_of_the_time():
     def failures(c):
         return np.mean([bounds.catoni(int(errors), n, c) < risk for errors in best])
 
-    assert failures(complexity(10, delta)) <= delta
+    assert failures(complexity_of_bits(10, delta)) <= delta
     assert failures(-math.log(delta)) > 0.9, "without paying for the choice, this simulation should fail"

@@ -71,7 +71,7 @@ def test_stored_certificates_pass(name):
 
 @pytest.mark.parametrize(("model", "projector"), PAIRS)
 def test_fresh_certificates_pass(tmp_path, model, projector):
-    assert_both_pass_fresh(tmp_path, model, given.pixels(), projector=projector)
+    assert_both_pass_fresh(tmp_path, model, given.pixels(), projector=projector, start="random")
 
 
 def test_a_path_in_the_tree_passes(tmp_path):

@@ -28,7 +28,7 @@ _PILOT_STEPS = 600
 _NETWORK_RATE = 1.7
 # The tree gets more from a bit than the lattice does, so it starts with cheaper bits and more coordinates.
 _TREE_RATE, _TREE_WIDENING = 0.74, 1.3
-# A network is rounded again if that cost this many times what it should.
+# A network is rounded again if that cost this many times what it should, or in a quick run, three times that.
 _TOO_COARSE = 2
 
 
@@ -56,7 +56,7 @@ class Search(ABC):
     def finish(self, plan: Plan) -> Plan:
         """The quantizer comes last, since until then its step follows the rest by itself."""
         searched, moves = quantizer_kind(plan.quantizing).searched, int(self.moves * self.share_of_moves)
-        if not searched or getattr(self.given.quantizing, searched) or not self.moves:
+        if not searched or getattr(self.given.quantizing, searched):
             return plan
         if searched == "levels":
             return climb(plan, more_levels, moves, self.score)
@@ -165,7 +165,7 @@ class NetworkSearch(Search):
         """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
         step = lattice_step(problem, trained, options)
         excess = rounding_excess(problem, trained, train_quantized(problem, trained, replace(options, levels=None)))
-        centre = step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE) else step
+        centre = step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE * (1 if self.moves else 3)) else step
         return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 
 

@@ -66,7 +66,7 @@ def test_the_prior_unchanged_takes_two_bits():
 
 
 @pytest.mark.parametrize(
-    "sent", ["10" + natural(3), "11" + natural(10, 1), "1110" + natural(6)], ids=["message", "model", "projector"]
+    "sent", ["10" + natural(40), "11" + natural(100, 1), "1110" + natural(6)], ids=["message", "model", "projector"]
 )
 def test_a_kind_of_a_later_release_is_refused(sent):
     with pytest.raises(InputError, match="of a later release"):
