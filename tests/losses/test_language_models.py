@@ -165,3 +165,13 @@ def test_adapters_on_a_classifier(bars, tmp_path):
 def test_mistakes_are_named(options, words):
     with pytest.raises(InputError, match=words):
         pacbound.compute(**{"dataset": corpus(50)} | options)
+
+
+def test_a_model_that_peeks_only_now_and_then_is_caught_behind_short_documents():
+    class Peeking(nn.Embedding):
+        def forward(self, tokens):
+            odd = torch.arange(tokens.shape[1]) % 2 == 1
+            return super().forward(torch.where(odd, tokens.roll(-1, 1), tokens))
+
+    with pytest.raises(InputError, match="not causal"):
+        pacbound.compute(Peeking(256, 256), [*map(chr, range(65, 117)), *corpus(100)], tokenizer="bytes", **SMALL)

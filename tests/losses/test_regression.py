@@ -198,3 +198,24 @@ def test_a_finished_models_brier_score():
         pacbound.certify(model, (x, y), fresh=True, loss="brier")
     with pytest.raises(InputError, match="needs scores"):
         pacbound.certify(lambda x: (x[:, 0] > 0).astype(int), (x, y), fresh=True, loss="log", classes="0,1")
+
+
+def test_scores_that_are_not_quite_probabilities_are_refused():
+    with pytest.raises(InputError, match=r"add up to 0\.99"):
+        pacbound.certify(
+            lambda x: np.tile([0.97, 0.02], (len(x), 1)), coin_flips(200), fresh=True, loss="brier", classes="0,1"
+        )
+    with pytest.raises(InputError, match="use `certify`"):
+        pacbound.compute(torch.nn.Linear(3, 2), coin_flips(200), pretrained_on="others", tune="none", loss="log")
+
+
+def test_a_finished_network_with_two_outputs_is_no_regressor():
+    x = coin_flips(200)[0]
+    with pytest.raises(InputError, match="one number for each"):
+        pacbound.certify(torch.nn.Linear(3, 2), (x, x[:, 0]), fresh=True, cap=3)
+
+
+def test_a_whole_answer_just_at_the_tolerance_is_within_it():
+    stars = np.random.default_rng(0).integers(1, 6, 400)
+    table = pd.DataFrame({"stars": stars, "guess": stars + 1})
+    assert pacbound.certify(None, table, label="stars", prediction="guess", tolerance=1, fresh=True).train_errors == 0

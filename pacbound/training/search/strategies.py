@@ -165,7 +165,9 @@ class NetworkSearch(Search):
         """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
         step = lattice_step(problem, trained, options)
         excess = rounding_excess(problem, trained, train_quantized(problem, trained, replace(options, levels=None)))
-        centre = step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE * (1 if self.moves else 3)) else step
+        centre = (
+            step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE * (1 if self.moves else 3)) else step
+        )
         return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 
 
