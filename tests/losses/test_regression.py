@@ -219,3 +219,11 @@ def test_a_whole_answer_just_at_the_tolerance_is_within_it():
     stars = np.random.default_rng(0).integers(1, 6, 400)
     table = pd.DataFrame({"stars": stars, "guess": stars + 1})
     assert pacbound.certify(None, table, label="stars", prediction="guess", tolerance=1, fresh=True).train_errors == 0
+
+
+def test_rounded_probabilities_are_refused_in_a_few_rows_too():
+    def rounded(x):
+        return np.tile([0.97, 0.02], (len(x), 1))
+
+    with pytest.raises(InputError, match=r"add up to 0\.99"):
+        pacbound.certify(rounded, coin_flips(15), fresh=True, loss="brier", classes="0,1")

@@ -61,7 +61,7 @@ def open_answers(
 
 
 class Answered(Source):
-    needs_chances = False
+    needs_chances = _asked = False
 
     def __init__(self, inner: Any, model: Any, declared: Sequence[str] | None, texts: bool) -> None:
         self.inner, self.model, self._texts, self.needs_split = inner, model, texts, False
@@ -185,8 +185,10 @@ class Answered(Source):
         def place_of(name: str) -> int:
             return places.get(name, alike.get(_folded(name), other))
 
+        # A few logits may lie between 0 and 1 by chance, so a short batch is judged only if it is the first to certify.
+        first, self._asked = len(self.labels) > 0 and not self._asked, True
         if self.needs_chances and answers.scores is not None:
-            _refuse_other_scores(self.model, np.asarray(answers.scores))
+            _refuse_other_scores(self.model, np.asarray(answers.scores), first or len(rows) > 20)
         decisions, scores = np.full((2, len(rows), other + 1), _ABSENT)
         if outputs := self._outputs(answers, schema.classes):
             logits = np.maximum(_as_logits(np.asarray(answers.scores)), _LOWEST)
@@ -232,13 +234,13 @@ def _folded(name: str) -> str:
     return {"true": "1", "false": "0"}.get(name, name.casefold())
 
 
-def _refuse_other_scores(asking: Any, scores: np.ndarray) -> None:
+def _refuse_other_scores(asking: Any, scores: np.ndarray, telling: bool) -> None:
     """Taken for logits, these would give the loss of other probabilities than the model's."""
     model = getattr(asking, "model", None)
     if hasattr(model, "decision_function") and not hasattr(model, "predict_proba"):
         raise InputError(f"{asking.name} gives no probabilities. Calibrate it first, on other rows.")
     sums = scores.sum(axis=1, dtype=np.float64)
-    if len(scores) > 20 and ((scores >= 0) & (scores <= 1)).all() and abs(sums - 1).max() > 2e-5:
+    if telling and ((scores >= 0) & (scores <= 1)).all() and abs(sums - 1).max() > 2e-5:
         raise InputError(
             f"The scores of {asking.name} lie between 0 and 1, but add up to {sums[abs(sums - 1).argmax()]:.5g}. "
             "Give logits, or probabilities that are not rounded."
