@@ -19,7 +19,9 @@ class Cost:
 
 def python(*arguments: object) -> Cost:
     with tempfile.TemporaryDirectory() as cache:
-        command, environment = [sys.executable, *map(str, arguments)], os.environ | {"PACBOUND_CACHE_DIR": cache}
+        # An installed package has its bytecode, so a checkout is allowed to keep its own.
+        environment = os.environ | {"PACBOUND_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, *map(str, arguments)]
         # A process inherits its parent's peak memory, so a small one in between does the measuring.
         done = subprocess.run([sys.executable, __file__, *command], env=environment, stdout=subprocess.PIPE, text=True)
     if done.returncode:

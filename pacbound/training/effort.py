@@ -15,16 +15,17 @@ class Effort:
     # Steps of Adam, for a network; never more than `epochs` passes.
     steps: int
     epochs: int
-    # Moves that the search may make along each of its axes.
+    # Moves that the search may make along each of its axes, and how often a head's search goes through them all.
     moves: int
+    rounds: int
     # Passes over a prior split.
     prior_epochs: int
 
 
 EFFORTS = {
-    "quick": Effort(iterations=24, width=32, steps=1_000, epochs=60, moves=0, prior_epochs=4),
-    "normal": Effort(iterations=120, width=1024, steps=8_000, epochs=100, moves=3, prior_epochs=16),
-    "thorough": Effort(iterations=240, width=4096, steps=32_000, epochs=300, moves=6, prior_epochs=60),
+    "quick": Effort(iterations=24, width=32, steps=1_000, epochs=60, moves=0, rounds=1, prior_epochs=4),
+    "normal": Effort(iterations=120, width=1024, steps=8_000, epochs=100, moves=3, rounds=1, prior_epochs=16),
+    "thorough": Effort(iterations=240, width=4096, steps=32_000, epochs=300, moves=6, rounds=2, prior_epochs=60),
 }
 
 

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from pacbound.training.encoding import encode
 from pacbound.training.options import TrainingOptions
 from pacbound.training.runtime.batches import Batches
 from pacbound.training.runtime.descent import Schedule
+from pacbound.training.runtime.thinning import Losses, Thinning
 from pacbound.training.subspace import TrainableSubspace
 
 if TYPE_CHECKING:
@@ -103,9 +104,16 @@ class Problem(ABC):
     def batches(self) -> Batches:
         return Batches(self.x, self.targets, self.device)
 
-    def losses(self, z: Tensor, x: Tensor, targets: Tensor, ramp: Tensor | float = 1) -> tuple[Tensor, Tensor]:
-        """Each example's loss, and whether it is an error."""
-        return self.aim.losses(self.logits(z, x), targets, self.power, ramp)
+    def losses_at(self, z: Callable[[], Tensor], ramp: Tensor | float = 1) -> Losses:
+        """From a batch to each example's loss and whether it is an error, at the coordinates that `z` then gives."""
+        losses = partial(self.aim.losses, power=self.power, ramp=ramp)
+        if self.is_worth_thinning:
+            return Thinning(lambda x: self.logits(z(), x), losses)
+        return lambda x, targets: losses(self.logits(z(), x), targets)
+
+    @cached_property
+    def is_worth_thinning(self) -> bool:
+        return False
 
     def price(self, error: float, loss: float) -> float:
         return self.aim.price(error, loss, self.dim)
@@ -113,10 +121,11 @@ class Problem(ABC):
     def encode(self, quantized: Quantized | Path) -> str:
         return encode(self.opening, self.header, quantized)
 
+    def scores(self, candidates: Sequence[Quantized | Path], errors: Sequence[float]) -> list[float]:
+        return [self.aim.bound(error, len(self.encode(each))) for each, error in zip(candidates, errors, strict=True)]
+
     def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
-        errors = self.errors([torch.from_numpy(candidate.coordinates) for candidate in candidates])
-        lengths = (len(self.encode(candidate)) for candidate in candidates)
-        scores = [self.aim.bound(*pair) for pair in zip(errors, lengths, strict=True)]
+        scores = self.scores(candidates, self.errors([torch.from_numpy(each.coordinates) for each in candidates]))
         return Rounded(candidates[scores.index(min(scores))], min(scores))
 
 

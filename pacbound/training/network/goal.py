@@ -26,7 +26,7 @@ def network_goal(
 
     return Goal(
         [z],
-        lambda x, targets: problem.losses(z, x, targets, ramp),
+        problem.losses_at(lambda: z, ramp),
         penalty_gradient=rate_gradient,
         after_epoch=price.update,
         state=[price.value],

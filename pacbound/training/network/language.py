@@ -1,11 +1,10 @@
 """A language model. A pass over a corpus may take longer than the whole budget, so samples stand in for it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
 from pacbound.training.effort import EFFORTS
 from pacbound.training.network.problem import NetworkProblem
@@ -41,5 +40,6 @@ class LanguageProblem(NetworkProblem):
             )
         return super().train(options)
 
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        return self.errors_on(candidates, training_sample(len(self.x), _COMPARED * self._largest_batch))
+    @cached_property
+    def compared(self) -> np.ndarray:
+        return training_sample(len(self.x), _COMPARED * self._largest_batch)

@@ -5,23 +5,28 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pacbound.format.evaluation import as_input
 from pacbound.format.messages.codebooks import Quantized
+from pacbound.format.messages.tree import Path
 from pacbound.training.network.goal import decay_at, network_goal
 from pacbound.training.network.progressive import Rounding, round_progressively
 from pacbound.training.options import TrainingOptions
-from pacbound.training.problem import Problem, Trained, stiffness
+from pacbound.training.problem import Problem, Rounded, Trained, stiffness, training_sample
 from pacbound.training.runtime.acceleration import Shortcuts
 from pacbound.training.runtime.checkpoints import digest
 from pacbound.training.runtime.descent import Schedule, descend
 from pacbound.training.runtime.optimizers import Preconditioned
+from pacbound.training.runtime.thinning import is_worth_thinning
 
 # While a network is being rounded, as a share of its learning rate in training.
 _ROUNDING_PACE = 0.6
 # Up to this rate of errors, the usual d and step need no correction.
 EASY = 0.04
+_SCREENED = 2048
 
 
 class NetworkProblem(Problem):
@@ -32,17 +37,46 @@ class NetworkProblem(Problem):
         forward = partial(self.subspace, torch.zeros(self.dim, device=self.device))
         return Shortcuts.tried(self.subspace, forward, self.batches, bfloat16=self.subspace.moved >= 4096)
 
+    @cached_property
+    def is_worth_thinning(self) -> bool:
+        forward = partial(self.logits, torch.zeros(self.dim, device=self.device))
+        x = as_input(self.batches.x[:2], self.device)
+        return bool(self.aim.data.classes) and is_worth_thinning(self.subspace.body, forward, x)
+
     def logits(self, z: Tensor, x: Tensor) -> Tensor:
         return self.shortcuts.run(partial(self.subspace, z), x)
 
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        return self.errors_on(candidates, slice(None))
+    @cached_property
+    def compared(self) -> np.ndarray:
+        """The rows on which candidates are compared."""
+        return np.arange(len(self.x))
 
-    def errors_on(self, candidates: Sequence[Tensor], rows: Any) -> list[float]:
-        bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
-        return [
-            float(self.aim.loss.each(body, self.x[rows], self.labels[rows], self.device)[0].mean()) for body in bodies
-        ]
+    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+        """Each is remembered, since a pass takes most of a thinned epoch's time."""
+        names = [z.numpy(force=True).tobytes() for z in candidates]
+        for name, z in zip(names, candidates, strict=True):
+            if name not in self._errors:
+                self._errors[name] = self._mean_loss(z, self.compared)
+        return [self._errors[name] for name in names]
+
+    @cached_property
+    def _errors(self) -> dict[bytes, float]:
+        return {}
+
+    def _mean_loss(self, z: Tensor, rows: np.ndarray) -> float:
+        # Indexing would copy all the examples.
+        part: Any = slice(None) if len(rows) == len(self.x) else rows
+        body = self.subspace.body_at(z.to(self.device))
+        return float(self.aim.loss.each(body, self.x[part], self.labels[part], self.device)[0].mean())
+
+    def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
+        """Those that a sample shows to be far behind are not run on the rest."""
+        if len(candidates) > 1 and len(self.compared) >= 4 * _SCREENED:
+            rows = self.compared[training_sample(len(self.compared), _SCREENED)]
+            errors = [self._mean_loss(torch.from_numpy(each.coordinates), rows) for each in candidates]
+            scores = self.scores(candidates, errors)
+            candidates = [each for each, score in zip(candidates, scores, strict=True) if score <= 1.2 * min(scores)]
+        return super().best(candidates)
 
     def train(self, options: TrainingOptions) -> Trained:
         schedule = Schedule(self.minibatch_epochs(options), self._lr(options), options.batch_size, self.header.seed)

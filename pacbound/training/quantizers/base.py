@@ -1,5 +1,6 @@
 """TRAINQUANTIZE of Algorithm 9: from trained coordinates to symbols and a codebook."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar, cast
 
@@ -10,6 +11,9 @@ from pacbound.training.problem import Problem, Rounded, Trained
 from pacbound.training.quantizers import QUANTIZERS
 from pacbound.training.runtime import distributed, turns
 from pacbound.training.runtime.checkpoints import digest
+
+# Rounding that costs this many times what it should was too coarse.
+TOO_COARSE = 2
 
 
 class Quantizer(ABC):
@@ -47,3 +51,14 @@ def train_quantized(problem: Problem, trained: Trained, options: QuantizerOption
 
 def lattice_step(problem: Problem, trained: Trained, options: QuantizerOptions) -> float:
     return options.step or max(round(problem.lattice_step(trained), 2), 0.05)
+
+
+def rounding_excess(problem: Problem, trained: Trained, rounded: Rounded) -> float:
+    """What rounding cost the bound in errors, over what it costs at the best step.
+
+    That cost grows as step^2 and the length falls as d ln(step), so at the best step it equals d / 2 nats of message.
+    """
+    bits = len(problem.encode(rounded.quantized))
+    [error] = problem.errors([trained.z])
+    unrounded, longer = (problem.aim.bound(error, length) for length in (bits, bits + problem.dim / 2 / math.log(2)))
+    return distributed.from_leader(lambda: (rounded.score - unrounded) / max(longer - unrounded, 1e-9 * longer))

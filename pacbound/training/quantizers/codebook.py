@@ -34,22 +34,27 @@ class LearnedCodebook(Quantizer):
         """Coordinates to start from. The one that quantizes best is trained."""
         return [self.trained.z]
 
+    def is_finished(self, start: Quantized) -> bool:
+        """Whether training could add little to this start."""
+        return False
+
     def quantize(self) -> Rounded:
         problem, points = self.problem, self.first_points()
-
-        def best_start() -> tuple[Rounded, Tensor, Tensor]:
-            starts = [(z, self.first_levels(z, self.options.levels or DEFAULT_LEVELS)) for z in points]
-            return min(((problem.best([as_sent(*s)]), *s) for s in starts), key=lambda found: found[0].score)
-
-        before, z, levels = distributed.from_leader(best_start)
-        lr = _LR * max(float(z.square().mean().sqrt()), 1e-3)
+        z, levels = distributed.from_leader(lambda: self._best_start(points))
+        start, lr = as_sent(z, levels), _LR * max(float(z.square().mean().sqrt()), 1e-3)
         schedule = problem.quantizing_schedule(self.trained, self.options.quant_epochs, 0.5, lr)
-        if not schedule.epochs:
-            return before
+        if not schedule.epochs or self.is_finished(start):
+            return problem.best([start])
         # A short run needs longer steps to move a coordinate to another level at all.
         steps = schedule.epochs * len(problem.x) / schedule.batch_size
         schedule = replace(schedule, lr=lr * min(max(math.sqrt(1000 / steps), 1), 8))
-        return min(before, problem.best([self._train(z, levels, schedule)]), key=lambda rounded: rounded.score)
+        return problem.best([start, self._train(z, levels, schedule)])
+
+    def _best_start(self, points: list[Tensor]) -> tuple[Tensor, Tensor]:
+        starts = [(z, self.first_levels(z, self.options.levels or DEFAULT_LEVELS)) for z in points]
+        sent = [as_sent(*start) for start in starts]
+        best = self.problem.best(sent).quantized if len(sent) > 1 else sent[0]
+        return next(start for start, each in zip(starts, sent, strict=True) if each is best)
 
     def _train(self, z: Tensor, codebook: Tensor, schedule: Schedule) -> Quantized:
         problem, stage = self.problem, f"Quantizing to {len(codebook)} levels"
@@ -57,7 +62,7 @@ class LearnedCodebook(Quantizer):
         price = Price(problem, self.trained.options.price_of_bits)
         goal = Goal(
             [z, codebook],
-            lambda x, targets: problem.losses(quantize(z, codebook), x, targets),
+            problem.losses_at(lambda: quantize(z, codebook)),
             penalty_gradient=lambda: torch.autograd.grad(smooth_length(z, codebook), z, price.value)[0],
             after_epoch=price.update,
             state=[price.value],

@@ -7,8 +7,11 @@ from torch import Tensor
 
 from pacbound.format.layers.bottleneck import kmeans
 from pacbound.format.messages.codebooks import Quantized
-from pacbound.training.quantizers.base import lattice_step, train_quantized
-from pacbound.training.quantizers.codebook import LearnedCodebook
+from pacbound.training.quantizers.base import TOO_COARSE, lattice_step, rounding_excess, train_quantized
+from pacbound.training.quantizers.codebook import DEFAULT_LEVELS, LearnedCodebook
+
+# A lattice at its best step has about so many values, but for a few outliers.
+_LATTICE_LEVELS = 7
 
 
 class KMeans(LearnedCodebook):
@@ -23,5 +26,12 @@ class KMeans(LearnedCodebook):
         return [trained.z, problem.restored(rounded, trained, lattice_step(problem, trained, options))]
 
     def starts_from_lattice(self) -> bool:
-        """Where rounding first costs a moment, it is much the better start."""
-        return self.problem.rounds_quickly
+        """That is much the better start if the levels can hold its values, and for a head it costs only a moment."""
+        return self.problem.rounds_quickly or (self.options.levels or DEFAULT_LEVELS) >= _LATTICE_LEVELS
+
+    def is_finished(self, start: Quantized) -> bool:
+        """A network was trained as it was rounded, and straight-through gradients seldom improve on that."""
+        problem = self.problem
+        if problem.rounds_quickly or not self.starts_from_lattice():
+            return False
+        return rounding_excess(problem, self.trained, problem.best([start])) <= TOO_COARSE

@@ -1,11 +1,8 @@
 """Curvature-aware rounding to a grid."""
 
-import math
-
-from pacbound.training.problem import Problem, Rounded, Trained
+from pacbound.training.problem import Rounded
 from pacbound.training.quantizers.base import Quantizer, lattice_step
 from pacbound.training.quantizers.kmeans import KMeans
-from pacbound.training.runtime import distributed
 
 
 class Lattice(Quantizer):
@@ -22,14 +19,3 @@ class Lattice(Quantizer):
 class _LearnedFromLattice(KMeans):
     def starts_from_lattice(self) -> bool:
         return True
-
-
-def rounding_excess(problem: Problem, trained: Trained, rounded: Rounded) -> float:
-    """What rounding cost the bound in errors, over what it costs at the best step.
-
-    That cost grows as step^2 and the length falls as d ln(step), so at the best step it equals d / 2 nats of message.
-    """
-    bits = len(problem.encode(rounded.quantized))
-    error = distributed.from_leader(lambda: problem.errors([trained.z])[0])
-    unrounded, longer = (problem.aim.bound(error, length) for length in (bits, bits + problem.dim / 2 / math.log(2)))
-    return (rounded.score - unrounded) / max(longer - unrounded, 1e-9 * longer)

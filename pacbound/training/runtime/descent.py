@@ -16,6 +16,7 @@ from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.runtime.divergence import DivergedError
 from pacbound.training.runtime.optimizers import Adam, Optimizer
 from pacbound.training.runtime.replay import Replayed, own_stream
+from pacbound.training.runtime.thinning import Losses, Thinning
 
 # An epoch on a GPU can take less time than writing its checkpoint does.
 SECONDS_BETWEEN_CHECKPOINTS = 5.0
@@ -37,7 +38,7 @@ class Goal:
 
     parameters: Sequence[Tensor]
     # From a batch: each example's loss, and whether it is an error.
-    losses: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+    losses: Losses
     # The gradient, in the first parameter, of a penalty that is added to the mean loss.
     penalty_gradient: Callable[[], Tensor] | None = None
     # Told the fraction of the steps that are done, and each epoch's error and mean loss. They may change `state`.
@@ -102,6 +103,9 @@ class _Training:
         goal, batches, per_epoch = self.goal, self.batches, math.ceil(len(self.batches) / self.size)
         steps = per_epoch * self.schedule.epochs
         torch.manual_seed(self.schedule.seed * 100_003 + epoch)
+        # An epoch must go as it would in a run that was resumed here.
+        if isinstance(goal.losses, Thinning):
+            goal.losses.forget()
         for index, batch in enumerate(batches.split(torch.randperm(len(batches)), self.size), epoch * per_epoch):
             self.optimizer.prepare(index, steps)
             if goal.before_step:

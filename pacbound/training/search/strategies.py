@@ -17,19 +17,17 @@ from pacbound.training.experiment import Experiment
 from pacbound.training.network.problem import EASY
 from pacbound.training.options import Plan, QuantizerOptions, TrainingOptions
 from pacbound.training.problem import Problem, Trained
-from pacbound.training.quantizers.base import lattice_step, quantizer_kind, train_quantized
-from pacbound.training.quantizers.lattice import rounding_excess
+from pacbound.training.quantizers.base import TOO_COARSE, lattice_step, quantizer_kind, rounding_excess, train_quantized
 from pacbound.training.runtime.optimizers import FULL_CURVATURE
 from pacbound.training.search.climbing import climb, dearer_bits, dim_axis, more_levels, more_mirror, score, with_dim
 
 _PILOT_EXAMPLES = 8000
 _PILOT_STEPS = 600
+_CLOSE = 1.1
 # A network's coordinate costs about this many times a head's.
 _NETWORK_RATE = 1.7
 # The tree gets more from a bit than the lattice does, so it starts with cheaper bits and more coordinates.
 _TREE_RATE, _TREE_WIDENING = 0.74, 1.3
-# A network is rounded again if that cost this many times what it should, or in a quick run, three times that.
-_TOO_COARSE = 2
 
 
 class Search(ABC):
@@ -41,6 +39,8 @@ class Search(ABC):
         """Only what is left out of `given` may change."""
         self.experiment, self.given = experiment, given
         self.moves, self.score = EFFORTS[given.training.effort].moves, partial(score, experiment)
+        # The model's options for which a part of the data showed no clear winner.
+        self.undecided: set[str] = set()
 
     def start(self, plan: Plan) -> Plan:
         if not plan.subspace.dim:
@@ -87,12 +87,15 @@ class Search(ABC):
         trial = Plan(subspace, TrainingOptions("normal", plan.training.batch_size), QuantizerOptions("lattice"))
 
         def measure(options: dict[str, int]) -> float:
-            stem = trial.but(model_options={"size": 0} | options)
+            stem = trial.but(model_options=options | {"size": 0})
             return score(pilot, with_dim(pilot, stem, _first_dim(experiment.task)))
 
         for name, count in MODELS[plan.subspace.model].option_values.items():
             if name not in chosen:
-                chosen = min((chosen | {name: value} for value in range(count)), key=measure)
+                scores = [measure(chosen | {name: value}) for value in range(count)]
+                chosen = chosen | {name: scores.index(min(scores))}
+                if sorted(scores)[1] < _CLOSE * min(scores):
+                    self.undecided.add(name)
         return chosen
 
 
@@ -115,10 +118,12 @@ class HeadSearch(Search):
 
     def finish(self, plan: Plan) -> Plan:
         given, plan = self.given, self._with_quantizer(plan)
-        # A part of the data tells a symmetric dataset from an asymmetric one, but not the degrees between.
-        mirrors = "mirror" in plan.subspace.model_options and "mirror" not in given.subspace.model_options
-        axes = [more_mirror] * mirrors + [dim_axis(self.experiment, 1.3)] * (not given.subspace.dim)
-        for axis in 2 * (axes + [dearer_bits] * (given.training.rate_weight is None)):
+        axes = [more_mirror] * ("mirror" in self.undecided) + [dim_axis(self.experiment, 1.3)] * (
+            not given.subspace.dim
+        )
+        for axis in EFFORTS[given.training.effort].rounds * (
+            axes + [dearer_bits] * (given.training.rate_weight is None)
+        ):
             plan = climb(plan, axis, self.moves, self.score)
         return super().finish(plan.but(quant_epochs=given.quantizing.quant_epochs))
 
@@ -166,7 +171,7 @@ class NetworkSearch(Search):
         step = lattice_step(problem, trained, options)
         excess = rounding_excess(problem, trained, train_quantized(problem, trained, replace(options, levels=None)))
         centre = (
-            step / math.sqrt(min(excess, 16)) if (finer := excess > _TOO_COARSE * (1 if self.moves else 3)) else step
+            step / math.sqrt(min(excess, 16)) if (finer := excess > TOO_COARSE * (1 if self.moves else 3)) else step
         )
         return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 

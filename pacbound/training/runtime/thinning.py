@@ -1,0 +1,82 @@
+"""Spending the backward pass on the examples that have a gradient. Once a network is mostly right, they are few.
+
+A batch is first run without gradients. Then a part of it is drawn in proportion to each example's gradient at the
+outputs, with weights that leave the gradient's mean as it was. That is priority sampling (Duffield et al. 2007).
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from pacbound.format.support.layers import watching, with_weights
+
+Losses = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+# The parts of a batch that may be kept. They are few, since a CPU prepares its kernels for each shape.
+_SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)
+# The variance that sampling may add to the gradient, over what the batch has by itself.
+_NOISE = 0.1
+# A second forward pass pays only if an example takes this many products, in all and for each weight.
+_LEAST_PRODUCTS, _LEAST_USES = 400_000, 3
+
+
+def is_worth_thinning(network: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+    """`forward` runs `network`. A GPU repeats a captured step, whose shapes cannot follow the losses."""
+    products = []
+
+    def count(layer: nn.Module, _: Tensor, output: Tensor) -> None:
+        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
+            products.append(output.numel() * layer.weight.numel() / len(layer.weight) / len(x))
+
+    with torch.no_grad(), watching(with_weights(network).values(), count):
+        forward(x)
+    return x.is_cpu and sum(products) >= max(
+        _LEAST_PRODUCTS, _LEAST_USES * sum(map(Tensor.numel, network.parameters()))
+    )
+
+
+class Thinning:
+    """A batch's losses, whose gradient is zero for the examples that were not drawn."""
+
+    def __init__(self, forward: Callable[[Tensor], Tensor], losses: Losses) -> None:
+        """`losses` takes what `forward` gives, and the targets."""
+        self._forward, self._losses = forward, losses
+        self.forget()
+
+    def forget(self) -> None:
+        # The share that recent batches needed. Above a half, the second forward pass costs more than it saves.
+        self._usual = 0.6
+
+    def __call__(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        thins = self._usual < _SHARES[-1]
+        with torch.set_grad_enabled(not thins):
+            outputs = self._forward(x)
+        losses, wrong = self._losses(outputs.requires_grad_(), targets)
+        [slopes] = torch.autograd.grad(losses.sum(), outputs, retain_graph=True)
+        count = enough(sizes := slopes.reshape(len(x), -1).norm(dim=1))
+        self._usual += (count / len(x) - self._usual) / 4
+        if not thins:
+            return losses, wrong
+        rows, weights = draw(sizes, count)
+        drawn = self._losses(self._forward(x[rows]), targets[rows])[0]
+        return losses.detach().index_add(0, rows, weights * (drawn - drawn.detach())), wrong
+
+
+def enough(sizes: Tensor) -> int:
+    """How many to draw, for the added variance to stay within `_NOISE`."""
+    counts = (torch.tensor(_SHARES) * len(sizes)).ceil().clamp(min=2)
+    # With the j largest kept for certain, the others share the remaining draws. The best j gives the lowest threshold.
+    tails, left = sizes.sort().values.cumsum(0).flip(0), counts[:, None] - torch.arange(len(sizes))
+    thresholds = torch.where(left > 1, tails / (left - 1), torch.inf).amin(dim=1)
+    added = (thresholds[:, None] - sizes).relu() @ sizes
+    return int(min([len(sizes), *counts[added <= _NOISE * sizes.square().sum()].tolist()]))
+
+
+def draw(sizes: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`count` rows and their weights. Every row's weight has a mean of 1, taking it as 0 where it is not drawn."""
+    if count >= len(sizes):
+        return torch.arange(len(sizes)), torch.ones_like(sizes)
+    sizes = sizes.clamp(min=1e-20)
+    priorities, rows = (sizes / (1 - torch.rand(len(sizes)))).topk(count + 1)
+    return rows[:-1], (priorities[-1] / sizes[rows[:-1]]).clamp(min=1)
