@@ -15,14 +15,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from plain_table import baseline
 from sklearn import datasets
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import KFold, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import pacbound
 from pacbound.datasets import load_task
@@ -35,19 +29,6 @@ def read(table: str) -> pd.DataFrame:
         return getattr(datasets, f"load_{name}")(as_frame=True).frame.rename(columns={"target": "label"})
     source = load_task(DataOptions.of(dataset=name, label=label or "last")).source
     return source.frame().rename(columns={source.label: "label"}).drop_duplicates()
-
-
-def baseline(frame: pd.DataFrame) -> float:
-    train, held = frame[: round(0.8 * len(frame))], frame[round(0.8 * len(frame)) :]
-    numbers, others = make_column_selector(dtype_include="number"), make_column_selector(dtype_exclude="number")
-    columns = make_column_transformer(
-        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
-        (OneHotEncoder(handle_unknown="ignore", sparse_output=False), others),
-    )
-    models = [make_pipeline(columns, model) for model in (HistGradientBoostingClassifier(), LogisticRegression())]
-    x, y = train.drop(columns="label"), train.label
-    best = max(models, key=lambda model: cross_val_score(model, x, y, cv=KFold(5)).mean()).fit(x, y)
-    return pacbound.bound((best.predict(held.drop(columns="label")) != held.label).sum(), len(held))
 
 
 def main() -> None:
