@@ -36,7 +36,7 @@ def main() -> None:
             generator = np.random.default_rng(0)
             labels, wrong = generator.integers(2, size=rows), generator.random(rows) < 0.1
             pd.DataFrame({"label": labels, "predicted": labels ^ wrong}).to_csv(data, index=False)
-            commands = (*certify, "--prediction", "predicted"), (*pacbound, "verify", out, "--no-data")
+            commands = (*certify, "--prediction", "predicted", "--fresh"), (*pacbound, "verify", out, "--no-data")
             bare, counting, checking = medians((*pacbound, "--help"), *commands)
             ratios = f"certify {counting / bare:.1f}, verify --no-data {checking / bare:.1f}"
             print(f"{rows:,} predictions, over --help ({bare:.2f} s): {ratios}")

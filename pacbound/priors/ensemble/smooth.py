@@ -46,12 +46,14 @@ class KernelRidge:
         targets = functional.one_hot(torch.from_numpy(y), classes).double()
         bias = targets.mean(dim=0)
         centres = z if len(z) <= _CENTRES else z[: _CENTRES // 2]
-        gram = _kernel(centres, centres, gamma)
+        left = _kernel(centres, centres, gamma)
         if len(centres) == len(z):
-            left, right = gram + ridge * torch.eye(len(z)), targets - bias
+            left.diagonal().add_(ridge)
+            right = targets - bias
         else:
             # Only some examples are centres, and all of them are fitted (Nystrom's method).
-            left, right = ridge * gram + 1e-5 * torch.eye(len(gram)), 0 * targets[: len(gram)]
+            left.mul_(ridge).diagonal().add_(1e-5)
+            right = 0 * targets[: len(left)]
             for rows, wanted in zip(z.split(4096), (targets - bias).split(4096), strict=True):
                 part = _kernel(rows, centres, gamma)
                 left, right = left.addmm_(part.T, part), right.addmm_(part.T, wanted)
@@ -84,7 +86,9 @@ def _best_ridge(gram: Tensor, y: np.ndarray, classes: int) -> tuple[float, float
 
 
 def _kernel(a: Tensor, b: Tensor, gamma: float) -> Tensor:
-    return torch.cdist(a, b).square_().mul_(-gamma).exp_()
+    """In place, since for these sizes a new matrix takes as long as the products."""
+    exponents = torch.addmm(b.square().sum(dim=1), a, b.T, beta=-gamma, alpha=2 * gamma)
+    return exponents.sub_(a.square().sum(dim=1, keepdim=True), alpha=gamma).clamp_(max=0).exp_()
 
 
 def _scaling(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
