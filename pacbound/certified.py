@@ -17,6 +17,7 @@ from pacbound.format.certificate import Certificate, DatasetInfo
 from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Request
 from pacbound.format.layers.steps import followed_by
+from pacbound.format.losses.groups import OF_NUMBERS
 from pacbound.format.losses.language import BitsPerToken
 from pacbound.format.losses.regression import predicted
 from pacbound.format.names import is_built_in
@@ -78,7 +79,7 @@ class Certified(Certificate):
         # A built-in stem is shared by the whole process, and the caller may change this one.
         shared = certificate.dim and is_built_in(certificate.model)
         certified._classifier = classifier = (copy.deepcopy(classifier) if shared else classifier).to("cpu")
-        if certificate.loss in ("mae", "tolerance"):
+        if certificate.loss in OF_NUMBERS:
             certified._classifier = followed_by(classifier, partial(_in_units, certificate.dataset))
         certified._weights = prior.weights if with_weights else None
         certified._request = prior.request(getattr(prior, "reader", prior.model), certificate.dataset.format)

@@ -5,6 +5,7 @@ from pathlib import Path
 from pacbound.format import evaluation
 from pacbound.format.data.tokenizers import BYTES
 from pacbound.format.hub.loading import is_causal
+from pacbound.format.losses.groups import OF_CHANCES
 from pacbound.format.names import ENSEMBLE, GPT, check_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
 from pacbound.guards import leaks
@@ -52,7 +53,7 @@ def _loss_conflicts(settings: Settings, prior: PriorOptions) -> list[tuple[objec
             "A pretrained language model is named as hf:NAME or hf:FOLDER.",
         ),
         (
-            settings.loss in ("brier", "log") and prior.kind in ("weights", "hub") and settings.tune == "none",
+            settings.loss in OF_CHANCES and prior.kind in ("weights", "hub") and settings.tune == "none",
             f"For the --loss {settings.loss} of a model as it is deployed, use `certify`.",
         ),
         (

@@ -9,6 +9,7 @@ import numpy as np
 from pacbound.certifying import Counted, certify, guarded
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import UNKNOWN
+from pacbound.format.losses.groups import OF_CHANCES
 from pacbound.format.messages.constant import SPARE_SHARE
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.bottleneck import Bottleneck
@@ -54,7 +55,7 @@ def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) 
     task, prior, subspace = experiment.task, experiment.prior, plan.subspace
     # Labels that start above 0 would tell a network's outputs which classes they stand for, and that is not free.
     # A pretrained network's outputs may be probabilities already, which only a rate of errors does not mind.
-    misread = prior.kind == "weights" and task.info.options.get("loss") in ("brier", "log")
+    misread = prior.kind == "weights" and task.info.options.get("loss") in OF_CHANCES
     if prior.complete and not any(task.facts[:1]) and not misread:
         yield (unchanged := certify(encode_unchanged(experiment.opening), experiment, plain))
         # Tuning starts from the prior's own last layer if that was made for these classes, as few errors show.

@@ -10,6 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from pacbound.format.data.builtin import BUILTIN
 from pacbound.format.limits import MAX_CONTEXT, MAX_DIM, MAX_LEVELS
+from pacbound.format.losses.groups import OF_NUMBERS
 from pacbound.format.names import BUILT_IN, GPT
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.support.errors import InputError
@@ -149,7 +150,7 @@ class LossOptions(Options):
 
     @property
     def for_numbers(self) -> bool:
-        return self.loss in ("mae", "tolerance")
+        return self.loss in OF_NUMBERS
 
     def loss_conflicts(self) -> list[tuple[object, str]]:
         return [
@@ -164,7 +165,7 @@ class LossOptions(Options):
             (self.loss == "tolerance" and not self.tolerance, "Say how far off a prediction may be with --tolerance."),
             *(
                 (
-                    self.loss in ("mae", "tolerance", "bits-per-token") and getattr(self, name, None),
+                    self.loss in (*OF_NUMBERS, "bits-per-token") and getattr(self, name, None),
                     f"{flag(name)} is for classifiers.",
                 )
                 for name in ("classes", "shuffle_labels", "shuffle_pixels", "class_weight", "descriptions")

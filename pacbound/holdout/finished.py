@@ -10,6 +10,7 @@ from pacbound.format.data.source import Form
 from pacbound.format.data.task import Examples, Task
 from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import AnswerSchema
+from pacbound.format.losses.groups import OF_CHANCES
 from pacbound.format.priors.finished import AnswerColumns, Deployed, Finished
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.explaining import listing
@@ -34,7 +35,7 @@ def open_finished(asking: Any, options: CertifyOptions, index: int = 0) -> Case:
             f"No answer of {asking.name} is one of the classes: {classes}. Spell them alike, or if it answers with "
             "numbers, list the classes in its order with --classes."
         )
-    if options.loss in ("brier", "log") and not has_scores(task):
+    if options.loss in OF_CHANCES and not has_scores(task):
         raise InputError(f"--loss {options.loss} needs scores, and {asking.name} gives only its answers.")
     source: Any = task.source
     hidden = asking.columns(source.inner) if columns else []

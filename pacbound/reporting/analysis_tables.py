@@ -83,10 +83,12 @@ def term_blocks(sensitivity: records.Sensitivity) -> list[Block]:
         *("Theorem 6.3's term, all examples", f"{holds} on all"),
         *(f"Corollary 6.4's term, zeta = {sensitivity.trained.corollary.zeta:.3g}", f"{holds} on those"),
     )
+    all_tied = sensitivity.initial.error == 1
     rows = list(zip(names, column(sensitivity.trained), column(sensitivity.initial), strict=True))
     return [
         TextTable(("Figure", "Trained", "Initial"), rows),
         "The terms leave out the theorem's constants and logarithms. They rank networks, and are not error rates.",
+        *["A tie counts as an error, so a last layer that starts at zero errs on every example."] * all_tied,
     ]
 
 

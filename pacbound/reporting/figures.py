@@ -180,7 +180,10 @@ def training_curve(certificate: Certificate) -> Drawing | None:
 
 
 def where_the_bits_went(certificate: Certificate) -> Drawing:
-    parts, total = certificate.message.breakdown, certificate.message.bits
+    parts, total = (
+        {name: bits for name, bits in certificate.message.breakdown.items() if bits},
+        certificate.message.bits,
+    )
 
     def paint(axes: "Axes") -> None:
         bars = axes.barh([label(name) for name in parts], list(parts.values()), 0.6)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pacbound.reporting.summary import Coordinates, Point, Sweep, grouped
+from pacbound.reporting.summary import DATASET_AXES, Coordinates, Point, Sweep, grouped
 from pacbound.reporting.units import amount_up
 
 QUANTIZER_AXES = ("quantizer", "levels", "step")
@@ -111,6 +111,6 @@ def edge_notices(sweep: Sweep) -> list[str]:
             if len(tried) > 1 and not flat and (value == max(tried) or value == min(tried) > floor):
                 edges.append(f"{flag} {value} is the {'largest' if value == max(tried) else 'smallest'} tried")
         if edges:
-            datasets.setdefault(", and ".join(edges), []).append(dataset)
-    best_for = {edges: "The best" + f" for {', '.join(names)}" * sweep.mixed for edges, names in datasets.items()}
+            datasets.setdefault(", and ".join(edges), []).append(describe(best.options, DATASET_AXES))
+    best_for = {edges: "The best" + f" for {'; '.join(names)}" * sweep.mixed for edges, names in datasets.items()}
     return [f"{which} lies on the grid's edge: {edges}. Try a wider grid." for edges, which in best_for.items()]

@@ -13,6 +13,7 @@ from pacbound.format.support.paths import StrPath, as_path
 from pacbound.reporting import analysis_page, drawing, figures, grids, shell, wording
 from pacbound.reporting.percentages import confidence, percent_up
 from pacbound.reporting.shell import Block, Bullets, Code, Figures, Notice, Section, TextTable, Tiles
+from pacbound.reporting.statements import unmet
 from pacbound.reporting.summary import DATASET_AXES, FIGURES, PAGE, SUMMARY, Point, Sweep, grouped
 from pacbound.reporting.units import amount, amount_up
 from pacbound.stored import opened
@@ -119,7 +120,9 @@ def _headline(certificate: Certificate) -> list[Block]:
     ]
     shuffled = [name for name in ("labels", "pixels") if certificate.dataset.options.get(f"shuffle_{name}")]
     control = [Notice(f"This is a control experiment, with shuffled {' and '.join(shuffled)}.")] if shuffled else []
-    return [Tiles(tiles), *control, *wording.remarks(certificate)]
+    failed = unmet(certificate)
+    remarks = [remark for remark in wording.remarks(certificate) if remark not in failed]
+    return [Tiles(tiles), *control, *map(Notice, failed), *remarks]
 
 
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing | None]) -> list[Section]:
@@ -168,7 +171,7 @@ def _how_to_verify(certificate: Certificate, file: str) -> list[Block]:
         own["--prior-weights"] = "WEIGHTS"
     command = ["pacbound", "verify", f"./{file}" if file.startswith("-") else file, *itertools.chain(*own.items())]
     advice = "This page only shows what the certificate claims. To check it, run this in the page's folder"
-    advice += f", with your own paths after {' and '.join(own)}." if own else "."
+    advice += f", with your own paths after {', '.join(own)}." if own else "."
     if data.kind == "builtin" and data.name != "digits":
         advice += " Add --data-dir if the dataset is not in its default place."
     if data.kind == "arrays" or own.keys() & {"--model", "--projector"}:

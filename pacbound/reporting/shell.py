@@ -1,10 +1,13 @@
 """Titled sections of text, tables and figures as one offline HTML file. Every string is shown as text."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from urllib.parse import quote
+
+from markupsafe import Markup
 
 from pacbound import files
 from pacbound.reporting.drawing import Drawing
@@ -60,12 +63,20 @@ class Section:
     blocks: Sequence[Block]
 
 
+def _with_code(text: str) -> Markup:
+    """Options and commands are set as code, and a line does not break at an option's hyphens."""
+    parts = re.split(r"((?<!\S)--[a-z][a-z-]*|(?<!\S)`[a-z]+`)", text)
+    code = Markup('<code class="word">{}</code>')
+    return Markup().join(code.format(part.strip("`")) if at % 2 else part for at, part in enumerate(parts))
+
+
 def render(title: str, lead: str, sections: Sequence[Section], *, kind: str, pdfs: str | None = None) -> str:
     """`kind` says what the page is about, in a word. `pdfs` is the folder beside the page that has its figures."""
     import jinja2
 
     here = resources.files("pacbound.reporting")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["with_code"] = _with_code
     return environment.from_string((here / "shell.html").read_text("utf-8")).render(
         title=title,
         lead=lead,

@@ -27,7 +27,7 @@ def described(claim: Claim) -> tuple[str, str, str]:
     what = f"{name} where {claim.column} is '{claim.of}'" if claim.column else f"{name} of '{claim.of}'"
     seen = claim.examples - claim.errors if good else claim.errors
     counts = f"{seen / claim.examples:.2%} ({seen:,} of {claim.examples:,})" if claim.examples else "no examples"
-    return what[0].upper() + what[1:], _limit(claim.bound, good), counts
+    return what[0].upper() + what[1:], _limit(claim.bound, good) if claim.bound < 1 else "not certified", counts
 
 
 def unmet(certificate: Certificate) -> list[str]:

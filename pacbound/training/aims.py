@@ -67,8 +67,7 @@ class _Mean(Errors):
         """As if the losses had two values, with that mean and the usual deviation."""
         c, limit, deviation = complexity_of_bits(bits, self.delta), self.loss.limit, self.deviation(mean)
         losses = np.array([mean - deviation, mean + deviation]).clip(max=limit)
-        means = (limited.cautious_mean(losses, limited.ceiling(limit, k, self.n, c)) for k in range(limited.STAKES))
-        return min(limited.bound(each, limit, stake, self.n, c) for stake, each in enumerate(means))
+        return limited.best_stake(losses, limit, self.n, c)[0]
 
     def price(self, mean: float, stand_in: float, dim: int) -> float:
         c = complexity_of_bits(2 * objective.expected_bits(dim), self.delta)

@@ -33,4 +33,8 @@ def epochs_for(options: TrainingOptions, examples: int) -> int:
     if options.epochs is not None:
         return options.epochs
     effort = EFFORTS[options.effort]
-    return min(effort.epochs, math.ceil(effort.steps / math.ceil(examples / options.batch_size)))
+    return min(effort.epochs, epochs_of(effort.steps, examples, options.batch_size))
+
+
+def epochs_of(steps: int, examples: int, batch_size: int) -> int:
+    return math.ceil(steps / math.ceil(examples / batch_size))

@@ -13,6 +13,7 @@ from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.finished.answers import Answers, ReadingColumns
+from pacbound.format.losses.groups import OF_CHANCES, OF_NUMBERS
 from pacbound.format.support import progress, storage
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.explaining import listing
@@ -51,12 +52,12 @@ def open_answers(
 ) -> Source:
     dataset, texts = as_table(dataset)
     inner = open_source(dataset, data_dir, replace(request, form=None, rescale=False))
-    kind = Estimated if loss in ("mae", "tolerance") else Answered
+    kind = Estimated if loss in OF_NUMBERS else Answered
     source = kind(inner, model, declared, texts)
     source.test = kind(inner.test, model, declared, texts) if inner.test else None
-    if loss in ("brier", "log") and not (declared or inner.classes):
+    if loss in OF_CHANCES and not (declared or inner.classes):
         raise InputError(f"--loss {loss} depends on which classes there are, so list them with --classes.")
-    source.needs_chances = loss in ("brier", "log")
+    source.needs_chances = loss in OF_CHANCES
     return source
 
 
@@ -210,9 +211,13 @@ class Estimated(Answered):
         self.classes = ()
         return super().fit(rows)
 
+    @cached_property
+    def _column(self) -> np.ndarray:
+        return self.model.numbers(self.inner)
+
     def _ask(self, schema: AnswerSchema, rows: np.ndarray) -> np.ndarray:
         reads = isinstance(self.model, ReadingColumns)
-        values = self.model.numbers(self.inner)[rows] if reads else self.model.numbers(self.inputs(schema, rows))
+        values = self._column[rows] if reads else self.model.numbers(self.inputs(schema, rows))
         if values.size != len(rows):
             raise InputError(f"{self.model.name} does not give one number for each example.")
         with np.errstate(over="ignore", invalid="ignore"):

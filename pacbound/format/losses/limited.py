@@ -34,10 +34,10 @@ def bound(cautious: float, limit: float, stake: int, n: int, c: float) -> float:
     return min(limit, cautious + gap + _ROUND_UP * limit)
 
 
-def best_stake(losses: np.ndarray, limit: float, c: float) -> tuple[float, int, float]:
-    """The lowest bound, with its stake and its cautious mean."""
-    means = (cautious_mean(losses, ceiling(limit, stake, len(losses), c)) for stake in range(STAKES))
-    return min((bound(mean, limit, stake, len(losses), c), stake, mean) for stake, mean in enumerate(means))
+def best_stake(losses: np.ndarray, limit: float, n: int, c: float) -> tuple[float, int, float]:
+    """The lowest bound, with its stake and its cautious mean, for n examples whose losses are like these."""
+    means = (cautious_mean(losses, ceiling(limit, stake, n, c)) for stake in range(STAKES))
+    return min((bound(mean, limit, stake, n, c), stake, mean) for stake, mean in enumerate(means))
 
 
 class Limited(Loss):
@@ -75,7 +75,7 @@ class Limited(Loss):
 
     def measured(self, losses: np.ndarray, c: float) -> dict[str, Any]:
         """What a new certificate claims of these losses."""
-        _, stake, mean = best_stake(losses, self.limit, c)
+        _, stake, mean = best_stake(losses, self.limit, len(losses), c)
         stated = MeanLoss(limit=self.limit, allowance=self.allowance, stake=stake, cautious_mean=mean)
         return {"mean_loss": stated, "train_error": float(losses.mean())}
 

@@ -14,6 +14,7 @@ from pacbound.format.data.task import Selection
 from pacbound.format.evaluation import Function
 from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import open_answers
+from pacbound.format.losses.groups import OF_CHANCES
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError
 from pacbound.format.versions import Format
@@ -88,7 +89,7 @@ class Finished(Prior):
         return Request(format=rules, opener=partial(open_answers, model.asking, model.classes, loss=model.loss))
 
     def unchanged(self) -> Any:
-        return _Half(self.model.loss in ("brier", "log"))
+        return _Half(self.model.loss in OF_CHANCES)
 
     def scores(self) -> Any:
         return _Half(1)

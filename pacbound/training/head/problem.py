@@ -13,7 +13,7 @@ from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.projectors.kron_head import KronHead
 from pacbound.format.support import kernels
 from pacbound.training import beam, objective
-from pacbound.training.effort import EFFORTS
+from pacbound.training.effort import EFFORTS, epochs_of
 from pacbound.training.head import curvature, lbfgs
 from pacbound.training.options import TrainingOptions
 from pacbound.training.problem import Problem, Trained, stiffness, training_sample
@@ -110,7 +110,7 @@ class HeadProblem(Problem):
 
     def minibatch_epochs(self, options: TrainingOptions) -> int:
         """A head's own epochs are iterations of L-BFGS, which say nothing of how long minibatches need."""
-        return min(60, math.ceil(_CODEBOOK_STEPS / math.ceil(len(self.x) / options.batch_size)))
+        return min(60, epochs_of(_CODEBOOK_STEPS, len(self.x), options.batch_size))
 
     def fit(self, rate_weight: float, iterations: int) -> tuple[Tensor, float, list[float]]:
         """Coordinates, the weight decay that the bound asks for there, and the error after each round."""

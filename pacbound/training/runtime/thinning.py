@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from pacbound.format.support.layers import watching, with_weights
+from pacbound.format.support.layers import watching
 
 Losses = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -19,21 +19,24 @@ _SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)
 _NOISE = 0.1
 # A second forward pass pays only if an example takes this many products, in all and for each weight.
 _LEAST_PRODUCTS, _LEAST_USES = 400_000, 3
+_MULTIPLYING = nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d | nn.MultiheadAttention | nn.RNNBase
 
 
 def is_worth_thinning(network: nn.Module, forward: Callable[[Tensor], Tensor], x: Tensor) -> bool:
-    """`forward` runs `network`. A GPU repeats a captured step, whose shapes cannot follow the losses."""
+    """`forward` runs `network`."""
+    # A GPU repeats a captured step, whose shapes cannot follow the gradients.
+    if not x.is_cpu:
+        return False
     products = []
 
-    def count(layer: nn.Module, _: Tensor, output: Tensor) -> None:
-        if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d):
-            products.append(output.numel() * layer.weight.numel() / len(layer.weight) / len(x))
+    def count(layer: nn.Module, _: Tensor, output: Tensor | tuple[Tensor, ...]) -> None:
+        if isinstance(first := output[0] if isinstance(output, tuple) else output, Tensor):
+            places = first.numel() / getattr(layer, "out_channels", first.shape[-1]) / len(x)
+            products.append(places * sum(map(Tensor.numel, layer.parameters())))
 
-    with torch.no_grad(), watching(with_weights(network).values(), count):
+    with torch.no_grad(), watching((layer for layer in network.modules() if isinstance(layer, _MULTIPLYING)), count):
         forward(x)
-    return x.is_cpu and sum(products) >= max(
-        _LEAST_PRODUCTS, _LEAST_USES * sum(map(Tensor.numel, network.parameters()))
-    )
+    return sum(products) >= max(_LEAST_PRODUCTS, _LEAST_USES * sum(map(Tensor.numel, network.parameters())))
 
 
 class Thinning:

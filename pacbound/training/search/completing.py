@@ -8,6 +8,8 @@ from pacbound.format.models import MODELS
 from pacbound.format.support.errors import InputError
 from pacbound.training.experiment import Experiment
 from pacbound.training.head.problem import HeadProblem
+from pacbound.training.network.language import LanguageProblem
+from pacbound.training.network.problem import NetworkProblem
 from pacbound.training.options import Plan
 from pacbound.training.quantizers import QUANTIZERS
 from pacbound.training.quantizers.base import quantizer_kind
@@ -15,10 +17,15 @@ from pacbound.training.quantizers.codebook import DEFAULT_LEVELS
 from pacbound.training.quantizers.own import own_quantizer
 from pacbound.training.quantizers.tree import ONLY_HEADS
 from pacbound.training.search.climbing import score
-from pacbound.training.search.strategies import HeadSearch, LanguageSearch, NetworkSearch
+from pacbound.training.search.strategies import HeadSearch, LanguageSearch, NetworkSearch, Search
 
 # A model is searched further only if its first forecast is within this factor of the best.
 _CONTENDER = 1.25
+_SEARCHES: dict[type, type[Search]] = {
+    HeadProblem: HeadSearch,
+    NetworkProblem: NetworkSearch,
+    LanguageProblem: LanguageSearch,
+}
 
 
 def complete(experiment: Experiment, given: Plan) -> Plan:
@@ -26,12 +33,10 @@ def complete(experiment: Experiment, given: Plan) -> Plan:
     entries = []
     for model in _models(experiment, given):
         plan = _with_defaults(experiment, given.but(model=model))
-        is_head = experiment.survey(plan.subspace)[0] is HeadProblem
-        if plan.quantizing.quantizer == "tree" and not is_head:
+        kind = experiment.survey(plan.subspace)[0]
+        if plan.quantizing.quantizer == "tree" and kind is not HeadProblem:
             continue
-        search = (
-            HeadSearch if is_head else LanguageSearch if experiment.task.info.kind == "documents" else NetworkSearch
-        )(experiment, given)
+        search = _SEARCHES[kind](experiment, given)
         entries.append((search, search.start(plan)))
     if not entries:
         raise InputError(ONLY_HEADS)
