@@ -35,7 +35,7 @@ def write_images(n: int, classes: int, side: int = 16) -> None:
 
 def flags(options: dict) -> list[str]:
     texts = {name: ",".join(map(str, value)) if isinstance(value, list) else value for name, value in options.items()}
-    return [f"--{name.replace('_', '-')}={text}" for name, text in texts.items()]
+    return [f"--{name.replace('_', '-')}{'' if text is True else f'={text}'}" for name, text in texts.items()]
 
 
 def commands(sizes: dict[str, int]) -> dict[str, tuple[list[str], Callable[[], object]]]:

@@ -9,7 +9,7 @@ from scipy.special import rel_entr
 from pacbound.format import bounds
 from pacbound.format.certificate import Certificate
 from pacbound.format.messages.codebooks import Grid, Quantized
-from pacbound.reporting import grids
+from pacbound.reporting import grids, wording
 from pacbound.reporting.drawing import COLOURS, FAINT, INK, Drawing, draw, label
 from pacbound.reporting.summary import Point, grouped, lowest
 from pacbound.reporting.units import amount_up, is_rate, name_of
@@ -180,10 +180,7 @@ def training_curve(certificate: Certificate) -> Drawing | None:
 
 
 def where_the_bits_went(certificate: Certificate) -> Drawing:
-    parts, total = (
-        {name: bits for name, bits in certificate.message.breakdown.items() if bits},
-        certificate.message.bits,
-    )
+    parts, total = wording.message_parts(certificate), certificate.message.bits
 
     def paint(axes: "Axes") -> None:
         bars = axes.barh([label(name) for name in parts], list(parts.values()), 0.6)

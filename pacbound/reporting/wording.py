@@ -86,7 +86,7 @@ def _about_the_model(certificate: Certificate) -> Iterator[str]:
             f"most {percent_up(other.bound)} ({other.errors:,} of {other.examples:,} seen)."
         )
     if certificate.claims:
-        yield f"The bounds below hold together with the main one, at the same {confidence(certificate.delta)} confidence."
+        yield f"The bounds below hold together with the main one, at {confidence(certificate.delta)} confidence."
     if any(claim.metric == "false-discovery-rate" for claim in certificate.claims):
         yield "Precision holds only while the classes are as common as they were here."
 
@@ -138,18 +138,22 @@ def _why_loose(c: Certificate) -> Iterator[str]:
     if not c.dim or c.disagreement or c.mean_loss or c.bound < _LOOSE * c.dataset.majority_error:
         return
     points = f"Of the bound's {100 * c.bound:.1f} points, {100 * c.train_error:.1f} are errors and the rest are bits."
-    pretrained = " a pretrained --model," * (c.setting == "scratch" and len(c.dataset.input_shape) == 3)
+    other = " a pretrained --model," * (c.setting == "scratch" and len(c.dataset.input_shape) == 3)
     if c.train_error > c.bound / 2:
-        yield f"{points} So the errors are to blame. Try another --model,{pretrained and ' a pretrained one,'} or --effort thorough."
+        yield f"{points} So the errors are to blame. Try --effort thorough,{other} or another architecture."
     else:
         yield (
-            f"{points} So the bits are to blame: {c.n:,} examples can pay for few. Try more examples,{pretrained} "
+            f"{points} So the bits are to blame: {c.n:,} examples can pay for few. Try more examples,{other} "
             "or `certify`, which pays for no bits."
         )
 
 
+def message_parts(certificate: Certificate) -> dict[str, int]:
+    return {name: bits for name, bits in certificate.message.breakdown.items() if bits}
+
+
 def facts(certificate: Certificate) -> list[tuple[str, str]]:
-    c, parts = certificate, certificate.message.breakdown
+    c, parts = certificate, message_parts(certificate)
     options = ", ".join(_model_options(c))
     rows = [
         ("Bound", f"{amount_up(c.bound, c.loss)} ({c.setting})"),
@@ -171,9 +175,7 @@ def facts(certificate: Certificate) -> list[tuple[str, str]]:
         if hoeffding := c.other_bounds.get("hoeffding"):
             rows.append(("SubLoRA's inequality", f"{amount_up(hoeffding, c.loss)} (for comparison only)"))
     if c.dim:
-        rows.append(
-            ("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{k} {bits:,}" for k, bits in parts.items() if bits))
-        )
+        rows.append(("Message", f"{c.message.bits:,} bits: " + ", ".join(f"{k} {bits:,}" for k, bits in parts.items())))
         code = "a path in a tree" if isinstance(c.message.decoded(), InTree) else f"{c.levels} levels"
         rows.append(("Subspace", f"{c.projector}, d = {c.dim:,}, {code}"))
     if (lemma := lemma_one(c)) is not None:

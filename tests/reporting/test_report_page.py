@@ -3,6 +3,7 @@ import shlex
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pacbound
@@ -41,7 +42,7 @@ def test_a_sweeps_page_has_every_figure_and_needs_no_network(bars, tmp_path):
     assert all((tmp_path / link).read_bytes().startswith(b"%PDF") for link in page.links)
     best = pacbound.Certificate.read(tmp_path / found.bests["full"].certificate)
     assert {wording.guarantee(best), *best.assumptions} <= set(page.texts)
-    assert any(text.startswith("pacbound verify best-full.json --dataset") for text in page.texts)
+    assert "pacbound verify best-full.json --dataset" in "".join(page.texts)
 
 
 def test_a_certificates_page_shows_text_as_text_and_overwrites_nothing(pacbound_cli, tmp_path):
@@ -60,7 +61,7 @@ def test_a_certificates_page_shows_text_as_text_and_overwrites_nothing(pacbound_
     page = Page((tmp_path / "-it's-3.html").read_text())
     assert not {"script", "i"} & set(page.tags)
     assert {MARKUP, percent_up(certified.class_bounds.bounds[1])} <= set(page.texts)
-    (command,) = (text for text in page.texts if text.startswith("pacbound verify"))
+    (command,) = re.findall(r"^pacbound verify.*", "".join(page.texts), re.MULTILINE)
     assert pacbound_cli(*shlex.split(command)[1:])[0] == 0
 
 
@@ -112,3 +113,21 @@ def test_every_point_has_a_cell_of_its_own():
 def test_a_spreadsheet_runs_no_formula():
     point = Point(name="p", options=Coordinates(model="=a.py:b"), status="failed", error="@cause")
     assert {"'=a.py:b", "'@cause"} <= set(Sweep(points=[point]).to_csv().splitlines()[1].split(","))
+
+
+def test_options_are_set_as_code_and_the_rest_stays_text():
+    text = shell.render("", "", [shell.Section("", [f"Give --data-dir or `certify` to {MARKUP}--x"])], kind="")
+    page = Page(text.partition("<body>")[2])
+    assert page.tags.count("code") == 2 and "script" not in page.tags
+    assert f"Give --data-dir or certify to {MARKUP}--x" in "".join(page.texts)
+
+
+def test_an_unmet_requirement_comes_first_and_claims_no_rate(tmp_path):
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=300)
+    frame = pd.DataFrame({"label": y, "score": (0.2 * y + 0.8 * generator.random(300)).round(4)})
+    asked = {"positive": 1, "require": "recall>=0.999,precision>=0.99", "fresh": True}
+    pacbound.certify(None, frame, score="score", out=tmp_path / "r.json", **asked)
+    text = report(tmp_path / "r.json").read_text()
+    assert text.partition("</dl>")[2].lstrip().startswith('<p class="notice">Not certified: recall')
+    assert "not certified; seen" in text and "at least 0.00%" not in text

@@ -5,14 +5,20 @@ import numpy as np
 import pytest
 import torch
 
+import pacbound
+from pacbound import preparation
 from pacbound.format.messages import Opening, decode
 from pacbound.format.messages.in_subspace import Header
+from pacbound.format.support import progress
+from pacbound.settings import Settings
 from pacbound.training import beam
 from pacbound.training.encoding import encode
 from pacbound.training.head import lbfgs
+from pacbound.training.network import problem as network_problem
 from pacbound.training.quantizers import codebook
 from pacbound.training.quantizers.kmeans import KMeans
 from pacbound.training.quantizers.uniform import Uniform
+from pacbound.training.runtime.checkpoints import Checkpoints
 
 kmeans_start, uniform_start = (partial(kind.first_levels, None) for kind in (KMeans, Uniform))
 
@@ -118,3 +124,24 @@ def test_lbfgs_solves_an_ill_conditioned_quadratic_and_stops():
     x, value = lbfgs.minimise(function, torch.zeros(8), 500)
     torch.testing.assert_close(x, goal, atol=0.02, rtol=0)
     assert float(value) == pytest.approx(1) and len(calls) < 100
+
+
+@pytest.mark.parametrize("levels, stages", [(3, {"Quantizing to 3 levels"}), (11, {"Rounding"})])
+def test_a_network_with_enough_levels_takes_them_from_the_lattice(levels, stages, bars, monkeypatch):
+    seen = set()
+    monkeypatch.setattr(progress, "report", lambda stage, *_: seen.add(stage))
+    certified = pacbound.compute("mlp", bars(), dim=40, levels=levels, epochs=20, effort="quick")
+    assert {stage for stage in seen if stage.startswith(("Quantizing", "Rounding"))} == stages
+    assert certified.levels <= levels and certified.train_error < 0.1
+
+
+def test_a_sample_rules_out_only_a_candidate_that_is_far_behind(bars, monkeypatch):
+    monkeypatch.setattr(network_problem, "_SCREENED", 100)
+    settings = Settings.of(model="mlp", dataset=bars(), dim=40, epochs=20)
+    experiment = preparation.open_experiment(preparation.open_task(settings), settings, Checkpoints())
+    problem = experiment.problem(settings.plan().subspace)
+    z = problem.train(settings.plan().training).z
+    good, bad = (codebook.as_sent(each, torch.linspace(z.min(), z.max(), 15)) for each in (z, -z))
+    in_full, errors = [], problem.errors
+    monkeypatch.setattr(problem, "errors", lambda candidates: in_full.append(len(candidates)) or errors(candidates))
+    assert problem.best([bad, good, good]).quantized is good and in_full == [2]
