@@ -12,6 +12,7 @@ from torch import Tensor
 from pacbound.format.evaluation import as_input
 from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.messages.tree import Path
+from pacbound.training.effort import epochs_of
 from pacbound.training.network.goal import decay_at, network_goal
 from pacbound.training.network.progressive import Rounding, round_progressively
 from pacbound.training.options import TrainingOptions
@@ -77,6 +78,13 @@ class NetworkProblem(Problem):
             scores = self.scores(candidates, errors)
             candidates = [each for each, score in zip(candidates, scores, strict=True) if score <= 1.2 * min(scores)]
         return super().best(candidates)
+
+    def minibatch_epochs(self, options: TrainingOptions) -> int:
+        """A small head settles long before the budget is spent."""
+        epochs = super().minibatch_epochs(options)
+        if options.epochs is None and hasattr(self.subspace.body, "is_linear_head"):
+            return min(epochs, epochs_of(max(1000, 16 * self.dim), len(self.x), options.batch_size))
+        return epochs
 
     def train(self, options: TrainingOptions) -> Trained:
         schedule = Schedule(self.minibatch_epochs(options), self._lr(options), options.batch_size, self.header.seed)
