@@ -18,7 +18,7 @@ from pacbound.reporting.percentages import percent_up
 PLAIN = ("digits", "mnist", "fashion-mnist", "cifar10")
 PRESETS = (
     *("mnist-cnn", "fashion-mnist-cnn", "cifar10-cnn", "mnist-lenet5", "mnist-conv-filters"),
-    *("cifar10-transfer", "cifar10-transfer-224", "fashion-mnist-transfer"),
+    *("cifar10-transfer", "fashion-mnist-transfer"),
     *("mnist-split", "fashion-mnist-split", "cifar10-split", "mnist-bottleneck"),
 )
 

@@ -40,6 +40,10 @@ def main() -> None:
             f"against {recipe:,.0f} s extrapolated: {recipe / seconds:.0f}x"
         )
 
+        seconds = measure.pacbound("compute", "--dataset", "mnist", "--device", device, "--out", out).seconds
+        bound = pacbound.Certificate.read(out).bound
+        print(f"The default run, to {bound:.2%}: {seconds:.0f} s, or {seconds / plain:.1f} plain epochs")
+
         pacbound.compute("lenet5", "mnist", dim=1000, levels=7, epochs=1, quant_epochs=0, device=device, out=out)
         network = lenet5().to(device)
 

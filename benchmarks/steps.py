@@ -57,10 +57,11 @@ def compare(device: str) -> float:
                 nn.functional.cross_entropy(network(x[rows]), y[rows]).backward()
                 adam.step()
 
-    def ours(model: object, **shortcuts: bool) -> Callable[[], object]:
+    def ours(model: object, whole: bool = False) -> Callable[[], object]:
         settings = Settings.of(model=model, dim=1000, epochs=epochs, batch_size=BATCH, device=device)
         problem = preparation.open_experiment(task, settings, Checkpoints()).problem(settings.plan().subspace)
-        problem.shortcuts = replace(problem.shortcuts, **shortcuts)
+        if whole:
+            problem.shortcuts, problem.is_worth_thinning = replace(problem.shortcuts, bfloat16=False), False
 
         def train() -> None:
             problem.checkpoints = Checkpoints()
@@ -68,10 +69,11 @@ def compare(device: str) -> float:
 
         return isolated(problem.device)(train)
 
-    theirs, built_in, users, float32 = medians(plain, ours("lenet5"), ours(lenet5), ours("lenet5", bfloat16=False))
+    theirs, built_in, users, whole = medians(plain, ours("lenet5"), ours(lenet5), ours("lenet5", whole=True))
     print(
         f"A LeNet-5 step over a plain one of {1000 * theirs / epochs / -(-len(x) // BATCH):.2f} ms: "
-        f"built in {built_in / theirs:.2f}, a user's {users / theirs:.2f}, float32 {float32 / theirs:.2f}"
+        f"built in {built_in / theirs:.2f}, a user's {users / theirs:.2f}, "
+        f"in float32 and not thinned {whole / theirs:.2f}"
     )
     return theirs / epochs
 

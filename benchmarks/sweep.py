@@ -1,6 +1,6 @@
-"""One 4 x 4 sweep against 16 separate runs of `compute`: time, best bound, and peak memory by number of points.
+"""One 4 x 4 sweep against 16 separate runs of `compute`: time, peak memory and best bound.
 
-    python benchmarks/sweep.py --dataset mnist --data-dir DIR --model cnn --epochs 4 --quant-epochs 1
+    python benchmarks/sweep.py --model cnn --epochs 2 --quant-epochs 1 --jobs 1,2
 
 Each command is a new process with an empty cache. Options that are not listed here go to both commands.
 """
@@ -44,27 +44,21 @@ def main() -> None:
     parser.add_argument("--model", default="cnn")
     parser.add_argument("--dim", default="250,500,1000,2000")
     parser.add_argument("--levels", default="3,5,7,11")
-    parser.add_argument("--epochs")
-    parser.add_argument("--quant-epochs")
+    parser.add_argument("--jobs", default="1", help="A sweep is run for each, as in 1,2.")
     measure.data_dir()
     given, options = parser.parse_known_args()
-    for name in ("dataset", "model", "epochs", "quant_epochs"):
-        if value := getattr(given, name):
-            options += [f"--{name.replace('_', '-')}", value]
-    dims, levels = sorted(given.dim.split(","), key=int), given.levels.split(",")
+    options += ["--dataset", given.dataset, "--model", given.model]
+    dims, levels = given.dim.split(","), given.levels.split(",")
 
-    # Every sweep has the largest d, so that only the number of points differs.
-    grids = [(dims[-1:], levels[-1:]), (dims[-2:], levels[-2:]), (dims, levels)]
-    sweeps = [run("sweep", *grid, options) for grid in grids]
+    sweeps = {jobs: run("sweep", dims, levels, [*options, "--jobs", jobs]) for jobs in given.jobs.split(",")}
     singles = [run("compute", [dim], [count], options) for dim, count in itertools.product(dims, levels)]
     apart = Run(sum(r.seconds for r in singles), max(r.megabytes for r in singles), min(r.bound for r in singles))
 
-    rows = [(f"sweep, {len(d)} x {len(n)}", result) for (d, n), result in zip(grids, sweeps, strict=True)]
-    print("| run | seconds | peak MB | best bound |\n|---|---|---|---|")
-    for name, result in [*rows, (f"{len(singles)} runs of compute", apart)]:
-        print(f"| {name} | {result.seconds:.1f} | {result.megabytes:.0f} | {result.bound:.2%} |")
-    print(f"\nTime of the sweep over that of the separate runs: {sweeps[-1].seconds / apart.seconds:.2f}")
-    print(f"Peak memory of the whole sweep over that of one point: {sweeps[-1].megabytes / sweeps[0].megabytes:.2f}")
+    rows = {f"{len(singles)} runs of compute": apart} | {f"sweep --jobs {jobs}": each for jobs, each in sweeps.items()}
+    print("| run | seconds | ratio | peak MB of a process | best bound |\n" + "|---" * 5 + "|")
+    for name, each in rows.items():
+        ratio = each.seconds / apart.seconds
+        print(f"| {name} | {each.seconds:.0f} | {ratio:.2f} | {each.megabytes:.0f} | {each.bound:.2%} |")
 
 
 if __name__ == "__main__":
