@@ -87,7 +87,9 @@ class Search(ABC):
         trial = Plan(subspace, TrainingOptions("normal", plan.training.batch_size), QuantizerOptions("lattice"))
 
         def measure(options: dict[str, int]) -> float:
-            stem = trial.but(model_options=options | {"size": 0})
+            # The small stem is quicker, but with few examples it can favour other options than the model's own.
+            size = options.get("size", 0) if len(experiment.examples) <= _PILOT_EXAMPLES else 0
+            stem = trial.but(model_options=options | {"size": size})
             return score(pilot, with_dim(pilot, stem, _first_dim(experiment.task)))
 
         for name, count in MODELS[plan.subspace.model].option_values.items():
