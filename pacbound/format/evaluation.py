@@ -90,17 +90,23 @@ class Predictions(NamedTuple):
 
 
 def predict(classifier: Function, x: Any, device: Any) -> Predictions:
-    def summarise(batch: Any) -> Any:
-        logits, xp = classifier(batch), library_of(batch)
+    xp = sys.modules["torch"] if device else np
+    # One array for all: small results, kept among the batches' large tensors, would fragment the heap by gigabytes.
+    kept, done = xp.full((len(x), 3), -1, dtype=xp.float32, device=device), 0
+
+    def summarise(batch: Any) -> None:
+        nonlocal done
+        logits = classifier(batch)
         if logits.dtype not in (xp.float32, xp.float64) or logits.ndim != 2 or len(logits) != len(batch):
             raise InputError(f"The model gives {logits.dtype} {tuple(logits.shape)}, not float32 logits per example.")
         best, scale = logits.argmax(1), xp.amax(abs(unmasked(logits)), 1)
         others = xp.where(xp.arange(logits.shape[1], device=logits.device) == best[:, None], -math.inf, logits)
         found = xp.where(xp.isfinite(scale), best, -1), xp.amax(logits, 1) - xp.amax(others, 1), scale
-        return xp.stack([each.float() if device else each.astype(np.float32) for each in found], 1)
+        kept[done : (done := done + len(batch))] = xp.stack(found, 1)
 
     summarise.largest_batch = getattr(classifier, "largest_batch", None)  # type: ignore[attr-defined]
-    classes, margins, scales = run(summarise, x, device, "Classifying").T
+    list(outputs(summarise, x, device, "Classifying"))
+    classes, margins, scales = (kept.numpy(force=True) if device else kept).T
     # An example's logits can be small by cancellation, with rounding errors as large as any other's.
     typical = np.nan_to_num(scales, posinf=0).mean(dtype=np.float64)
     return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

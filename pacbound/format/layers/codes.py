@@ -13,15 +13,7 @@ def squared_distances(vectors: Tensor, codebook: Tensor) -> Tensor:
 
 
 def nearest(vectors: Tensor, codebook: Tensor) -> Tensor:
-    with torch.no_grad():
-        return squared_distances(vectors, codebook).argmin(dim=-1)
-
-
-def margin(vectors: Tensor, codebook: Tensor) -> tuple[Tensor, Tensor]:
-    """By how much the nearest of two or more codes wins, and the size that rounding errors in that are relative to."""
-    best, second = squared_distances(vectors, codebook).topk(2, largest=False).values.unbind(dim=-1)
-    # An error e in a vector moves the gap by 2 e . (c1 - c2), and |c1 - c2| is at most 2 sqrt(second).
-    return second - best, torch.maximum(second, second.sqrt() * vectors.norm(dim=-1))
+    return squared_distances(vectors.detach(), codebook.detach()).argmin(dim=-1)
 
 
 def straight_through(vectors: Tensor, codes: Tensor) -> Tensor:
@@ -52,7 +44,9 @@ class NearestCodes(nn.Module):
         # Errors are counted without gradients, so training need not pay for the margins.
         if torch.is_grad_enabled() or self.levels == 1:
             return output
-        return spoiler.get()(output, *margin(parts, codebook))
+        best, second = squared_distances(parts, codebook).topk(2, largest=False).values.unbind(dim=-1)
+        # An error e in a part moves the gap by 2 e . (c1 - c2), and |c1 - c2| is at most 2 sqrt(second).
+        return spoiler.get()(output, second - best, torch.maximum(second, second.sqrt() * parts.norm(dim=-1)))
 
     def split(self, h: Tensor) -> Tensor:
         if h.shape[-1] != self.features:

@@ -27,8 +27,7 @@ def check_size(shape: tuple[int, ...], dtype: DTypeLike, what: str) -> int:
 
 def allocate(shape: tuple[int, ...], dtype: DTypeLike, what: str) -> np.ndarray:
     """An array of zeros."""
-    size = check_size(shape, dtype, what)
-    if size <= SPOOL_BYTES:
+    if (size := check_size(shape, dtype, what)) <= SPOOL_BYTES:
         return np.zeros(shape, dtype)
     from pacbound.format.support.spooling import spooled
 
