@@ -17,7 +17,7 @@ from pacbound.format.certificate import Certificate, DatasetInfo
 from pacbound.format.data.new_examples import OTHER_CLASS, prepare_inputs
 from pacbound.format.data.source import Request
 from pacbound.format.layers.steps import followed_by
-from pacbound.format.losses.groups import OF_NUMBERS
+from pacbound.format.loss_groups import OF_NUMBERS
 from pacbound.format.losses.language import BitsPerToken
 from pacbound.format.losses.regression import predicted
 from pacbound.format.names import is_built_in

@@ -5,7 +5,7 @@ from pathlib import Path
 from pacbound.format import evaluation
 from pacbound.format.data.tokenizers import BYTES
 from pacbound.format.hub.loading import is_causal
-from pacbound.format.losses.groups import OF_CHANCES
+from pacbound.format.loss_groups import OF_CHANCES
 from pacbound.format.names import ENSEMBLE, GPT, check_name, is_built_in, is_hub
 from pacbound.format.support.errors import InputError
 from pacbound.guards import leaks

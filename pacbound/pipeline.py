@@ -9,7 +9,7 @@ import numpy as np
 from pacbound.certifying import Counted, certify, guarded
 from pacbound.format.certificate import Certificate
 from pacbound.format.data.task import UNKNOWN
-from pacbound.format.losses.groups import OF_CHANCES
+from pacbound.format.loss_groups import OF_CHANCES
 from pacbound.format.messages.constant import SPARE_SHARE
 from pacbound.format.priors.base import Prior
 from pacbound.format.priors.bottleneck import Bottleneck

@@ -10,7 +10,7 @@ from pydantic_core import PydanticCustomError
 
 from pacbound.format.data.builtin import BUILTIN
 from pacbound.format.limits import MAX_CONTEXT, MAX_DIM, MAX_LEVELS
-from pacbound.format.losses.groups import OF_NUMBERS
+from pacbound.format.loss_groups import OF_NUMBERS
 from pacbound.format.names import BUILT_IN, GPT
 from pacbound.format.projectors import PROJECTORS
 from pacbound.format.support.errors import InputError

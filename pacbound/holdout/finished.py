@@ -10,7 +10,7 @@ from pacbound.format.data.source import Form
 from pacbound.format.data.task import Examples, Task
 from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import AnswerSchema
-from pacbound.format.losses.groups import OF_CHANCES
+from pacbound.format.loss_groups import OF_CHANCES
 from pacbound.format.priors.finished import AnswerColumns, Deployed, Finished
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.explaining import listing

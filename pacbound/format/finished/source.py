@@ -13,7 +13,7 @@ from pacbound.format.data.opening import open_source
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables.source import TableSource
 from pacbound.format.finished.answers import Answers, ReadingColumns
-from pacbound.format.losses.groups import OF_CHANCES, OF_NUMBERS
+from pacbound.format.loss_groups import OF_CHANCES, OF_NUMBERS
 from pacbound.format.support import progress, storage
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.explaining import listing

@@ -14,7 +14,7 @@ from pacbound.format.data.task import Selection
 from pacbound.format.evaluation import Function
 from pacbound.format.finished.answers import ReadingColumns
 from pacbound.format.finished.source import open_answers
-from pacbound.format.losses.groups import OF_CHANCES
+from pacbound.format.loss_groups import OF_CHANCES
 from pacbound.format.priors.base import Given, Prior
 from pacbound.format.support.errors import InputError
 from pacbound.format.versions import Format
