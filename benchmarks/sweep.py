@@ -1,6 +1,6 @@
 """One 4 x 4 sweep against 16 separate runs of `compute`: time, peak memory and best bound.
 
-    python benchmarks/sweep.py --model cnn --epochs 2 --quant-epochs 1 --jobs 1,2
+    python benchmarks/sweep.py --model cnn --epochs 2 --quant-epochs 1 --jobs auto,1
 
 Each command is a new process with an empty cache. Options that are not listed here go to both commands.
 """
@@ -44,17 +44,20 @@ def main() -> None:
     parser.add_argument("--model", default="cnn")
     parser.add_argument("--dim", default="250,500,1000,2000")
     parser.add_argument("--levels", default="3,5,7,11")
-    parser.add_argument("--jobs", default="1", help="A sweep is run for each, as in 1,2.")
+    parser.add_argument(
+        "--jobs", default="auto", help="A sweep is run for each, as in auto,1. auto leaves the option out."
+    )
     measure.data_dir()
     given, options = parser.parse_known_args()
     options += ["--dataset", given.dataset, "--model", given.model]
     dims, levels = given.dim.split(","), given.levels.split(",")
 
-    sweeps = {jobs: run("sweep", dims, levels, [*options, "--jobs", jobs]) for jobs in given.jobs.split(",")}
+    flags = [[] if jobs == "auto" else ["--jobs", jobs] for jobs in given.jobs.split(",")]
+    sweeps = {" ".join(["sweep", *flag]): run("sweep", dims, levels, [*options, *flag]) for flag in flags}
     singles = [run("compute", [dim], [count], options) for dim, count in itertools.product(dims, levels)]
     apart = Run(sum(r.seconds for r in singles), max(r.megabytes for r in singles), min(r.bound for r in singles))
 
-    rows = {f"{len(singles)} runs of compute": apart} | {f"sweep --jobs {jobs}": each for jobs, each in sweeps.items()}
+    rows = {f"{len(singles)} runs of compute": apart} | sweeps
     print("| run | seconds | ratio | peak MB of a process | best bound |\n" + "|---" * 5 + "|")
     for name, each in rows.items():
         ratio = each.seconds / apart.seconds

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from pacbound import process
 from pacbound.format.support.errors import PacboundError
 from pacbound.training.runtime.divergence import DivergedError
 
-from . import analysis, certify, process, sweeping, terminal, use
+from . import analysis, certify, sweeping, terminal, use
 
 
 class _Command(TyperCommand):

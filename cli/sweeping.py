@@ -26,8 +26,9 @@ def sweep(
     out: Annotated[Path, out_option("The folder for the certificates and the report.")],
     config: Config = None,
     jobs: Annotated[
-        int, typer.Option(help="How many points run at once, each with a GPU if there are several.", metavar="N")
-    ] = 1,
+        int | None,
+        typer.Option(help="How many processes run points, each with a GPU if there are several.", metavar="N"),
+    ] = None,
     executor: Annotated[str, typer.Option(help="Where points run: local or slurm.", metavar="TEXT")] = "local",
     slurm: Annotated[
         str | None,

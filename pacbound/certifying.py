@@ -28,6 +28,7 @@ from pacbound.training.encoding import to_base64
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
 _UNBALANCED = 2
+_REMEMBERED = 4
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,19 @@ def certify(bits: str, experiment: Case, share: float = 1, training: dict[str, A
     def losses(examples: Examples) -> tuple[np.ndarray, np.ndarray]:
         return loss.each(classifier.body, features_of(classifier.stem, examples.x), examples.y, device)
 
-    with spoiling_near_ties():
-        plain, wrong = losses(task.train)
-        if claims := experiment.claims:
-            found = evaluation.predict(classifier.body, features_of(classifier.stem, task.train.x), device)
-            claims = tuple(counted(each, task, found.classes, found.near_tie) for each in claims)
-    test_wrong, info = losses(task.test)[0] if task.test else None, prior_info(prior)
+    def count() -> tuple[np.ndarray, np.ndarray, tuple[Claim, ...], np.ndarray | None]:
+        with spoiling_near_ties():
+            plain, wrong = losses(task.train)
+            if claims := experiment.claims:
+                found = evaluation.predict(classifier.body, features_of(classifier.stem, task.train.x), device)
+                claims = tuple(counted(each, task, found.classes, found.near_tie) for each in claims)
+        return plain, wrong, claims, losses(task.test)[0] if task.test else None
+
+    # Several points of a sweep can reach the same message, which is the same classifier on the same examples.
+    plain, wrong, claims, test_wrong = experiment.counts[bits] = experiment.counts.pop(bits, None) or count()
+    if len(experiment.counts) > _REMEMBERED:
+        del experiment.counts[next(iter(experiment.counts))]
+    info = prior_info(prior)
     revision = prior.loaded.revision if hasattr(prior, "loaded") else None
     stored = {"bits": len(bits), "base64": to_base64(bits), "sha256": checksum(bits), "charges": len(task.facts)}
     draft: dict[str, Any] = {

@@ -28,7 +28,7 @@ def compress(experiment: Experiment, plan: Plan, share: float) -> Counted:
     """Algorithm 9 of Lotfi et al. (2022): train in a subspace, quantize, encode, and certify what decodes."""
     subspace = experiment.problem(plan.subspace)
     coordinates = subspace.train(plan.training)
-    quantized = train_quantized(subspace, coordinates, plan.quantizing).quantized
+    quantized = train_quantized(subspace, coordinates, plan.quantizing)
     return certify(subspace.encode(quantized), experiment, share, plan.described() | coordinates.report)
 
 

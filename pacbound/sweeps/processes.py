@@ -11,9 +11,11 @@ from pathlib import Path
 import torch
 from joblib.externals import loky
 
+from pacbound import process
 from pacbound.format.support.errors import PacboundError
 from pacbound.settings import Settings
 from pacbound.sweeps.runner import Job, Runner, cause
+from pacbound.sweeps.scheduling import next_job
 
 _DIED = "Its process was killed, most likely for want of memory. Try fewer --jobs."
 # In a worker: its own runner.
@@ -28,15 +30,14 @@ def run(jobs: list[Job], settings: Settings, folder: Path, count: int) -> Genera
     count = min(count, len(jobs))
     pools: dict[int, loky.ProcessPoolExecutor] = {}
     running: dict[Future[str | None], tuple[int, Job]] = {}
+    last: dict[int, Job] = {}
     waiting, made = list(jobs), set[str | None]([None])
     try:
         while waiting or running:
             for slot in sorted(set(range(count)) - {slot for slot, _ in running.values()}):
-                # Whatever jobs share is made by the first of them, while the others wait.
-                in_hand = {part for _, job in running.values() for part in (job.costly, job.training)} - made
-                if not (job := next((job for job in waiting if not {job.costly, job.training} & in_hand), None)):
+                if not (job := next_job(waiting, [job for _, job in running.values()], made, last.get(slot))):
                     break
-                waiting = [other for other in waiting if other is not job]
+                waiting, last[slot] = [other for other in waiting if other is not job], job
                 pools[slot] = pools.get(slot) or _start(settings, folder, slot, count)
                 running[pools[slot].submit(_run, job)] = slot, job
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -71,6 +72,7 @@ def _start(settings: Settings, folder: Path, slot: int, count: int) -> loky.Proc
 
 def _begin(settings: Settings, folder: Path, parent: int) -> None:
     global _runner
+    process.tune()
     # Ctrl-C is the parent's to handle. Its stdout may be meant for another program.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(2, 1)

@@ -92,6 +92,9 @@ class Runner:
             self._tasks[form] = preparation.open_task(settings, rules)
         return self._tasks[form]
 
+    def task_of(self, job: Job) -> Task:
+        return self.task(self.settings.but(**job.changes), job.rules)
+
     def release(self) -> None:
         self._tasks, self._experiments = {}, {}
 
@@ -133,7 +136,7 @@ class Runner:
         if job.experiment not in self._experiments:
             self._experiments = {}
             try:
-                task = self.task(settings, job.rules)
+                task = self.task_of(job)
                 if task.info.sha256 != job.data_sha256:
                     raise InputError("The data has changed since the sweep began. Restore it, or choose another --out.")
                 experiment = preparation.open_experiment(task, settings, Checkpoints(self.folder / CHECKPOINTS))

@@ -11,9 +11,10 @@ from pacbound.format.support.paths import StrPath, as_path
 from pacbound.reporting import page
 from pacbound.reporting.summary import Point, Sweep
 from pacbound.settings import Settings
-from pacbound.sweeps import cluster, folder, grid
+from pacbound.sweeps import cluster, folder, grid, processes
 from pacbound.sweeps.planning import plan
 from pacbound.sweeps.runner import Job, Runner
+from pacbound.sweeps.scheduling import usual_processes
 from pacbound.sweeps.setup import Setup
 from pacbound.training.runtime.launch import launched
 
@@ -24,7 +25,7 @@ def sweep(
     *,
     out: StrPath,
     config: StrPath | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     executor: Any = "local",
     slurm: dict[str, Any] | str | None = None,
     **options: Any,
@@ -33,16 +34,17 @@ def sweep(
 
     The arguments are those of `compute`, with lists for the axes: `model`, `dim`, `levels`, `step`, `quantizer`,
     `projector`, `seed`, `prior_fraction`, `tune`, `resolution`, `bottleneck`, `train_size`, `shuffle_labels` and
-    `shuffle_pixels`. Points that `out` has already are not run again. `jobs` is how many run at once. `executor` is
-    "local", "slurm" (with the sbatch parameters in `slurm`) or a submitit executor of your own.
+    `shuffle_pixels`. Points that `out` has already are not run again. `jobs` is how many processes run them; by
+    default several, where built-in networks train on a CPU. `executor` is "local", "slurm" (with the sbatch parameters
+    in `slurm`) or a submitit executor of your own.
     """
     if launched():
         raise InputError("torchrun is for one large `compute`. Run a sweep without it, with --jobs or --executor.")
-    if type(jobs) is not int or jobs < 1:
+    if jobs is not None and (type(jobs) is not int or jobs < 1):
         raise InputError(f"--jobs cannot be {jobs!r}: it should be a whole number from 1.")
     path = as_path(out).absolute()
     if executor == "slurm":
-        executor = cluster.slurm_executor(path, slurm, jobs)
+        executor = cluster.slurm_executor(path, slurm, jobs or 1)
     elif executor != "local" and not hasattr(executor, "map_array"):
         raise InputError(f"--executor cannot be {executor!r}: it should be local or slurm.")
     elif slurm:
@@ -69,7 +71,7 @@ def sweep(
 
 
 def _run(
-    points: list[Settings], place: folder.Folder, asked: list[Point], jobs: int, executor: Any
+    points: list[Settings], place: folder.Folder, asked: list[Point], jobs: int | None, executor: Any
 ) -> Generator[tuple[Job, str | None], None, None]:
     """Yield each job as it ends, with the cause if it failed. Points are added to `asked` as they are planned."""
     runner, elsewhere = Runner(points[0], place.path), []
@@ -78,17 +80,29 @@ def _run(
         if finished := sum(place.points[point.name].status == "done" for point in planned):
             progress.log.info(f"{finished} of {len(planned)} points are done already.")
         _report_progress(place, asked, len(points))
-        if executor == "local" and jobs == 1:
-            yield from runner.run_all(due)
+        if executor == "local" and jobs in (None, 1):
+            yield from runner.run_all(due) if jobs else _as_usual(due, runner)
         else:
             elsewhere += due
     runner.release()
-    if elsewhere and executor == "local":
-        from pacbound.sweeps import processes
-
+    if elsewhere and jobs and executor == "local":
         yield from processes.run(elsewhere, points[0], place.path, jobs)
     elif elsewhere:
         yield from cluster.run(elsewhere, points[0], place.path, executor)
+
+
+def _as_usual(due: list[Job], runner: Runner) -> Generator[tuple[Job, str | None], None, None]:
+    """The user asked for no workers, so a point that fails in one is given another chance here."""
+    here = due
+    if due and (count := usual_processes(due, runner.settings, runner.task_of(due[0]))) > 1:
+        here = []
+        with closing(processes.run(due, runner.settings, runner.folder, count)) as outcomes:
+            for job, failure in outcomes:
+                if failure:
+                    here.append(job)
+                else:
+                    yield job, None
+    yield from runner.run_all(here)
 
 
 def _report_progress(place: folder.Folder, asked: list[Point], total: int) -> None:

@@ -27,6 +27,8 @@ class Case:
     required: dict[str, float] = field(default_factory=dict)
     # What the guards look at, where `task` holds only a finished model's answers.
     inputs: Task | None = None
+    # The losses that the latest few messages gave. A copy of this case starts without them.
+    counts: dict[str, Any] = field(default_factory=dict, init=False)
 
     @property
     def opening(self) -> Opening:

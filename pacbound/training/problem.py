@@ -1,5 +1,6 @@
 """A subspace together with the examples that it is trained on."""
 
+import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -42,13 +43,6 @@ class Trained:
     optimizer: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Rounded:
-    quantized: Quantized | Path
-    # The bound as training estimates it, for comparing candidates.
-    score: float
-
-
 class Problem(ABC):
     """`x` holds the stem's features, and `key` names the problem for checkpoints."""
 
@@ -67,13 +61,21 @@ class Problem(ABC):
         self.x = experiment.features.of(subspace.network.stem, experiment.examples.x)
         self.labels = experiment.examples.y
         self.targets = torch.tensor(self.labels) if experiment.soft_targets is None else experiment.soft_targets
+        self._errors: dict[tuple[bytes, float], float] = {}
 
     @abstractmethod
     def logits(self, z: Tensor, x: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        """The mean loss of each vector of coordinates."""
+    def mean_losses(self, candidates: Sequence[Tensor], share: float) -> list[float]:
+        """Of each vector of coordinates, on at least that share of the examples."""
+
+    def errors(self, candidates: Sequence[Tensor], share: float = 1) -> list[float]:
+        """Mean losses, which are remembered since a pass takes most of a thinned epoch's time."""
+        keys = [(hashlib.sha256(z.numpy(force=True).tobytes()).digest(), share) for z in candidates]
+        if new := {key: z for key, z in zip(keys, candidates, strict=True) if key not in self._errors}:
+            self._errors.update(zip(new, self.mean_losses(list(new.values()), share), strict=True))
+        return [self._errors[key] for key in keys]
 
     @abstractmethod
     def train(self, options: TrainingOptions) -> Trained:
@@ -121,12 +123,16 @@ class Problem(ABC):
     def encode(self, quantized: Quantized | Path) -> str:
         return encode(self.opening, self.header, quantized)
 
-    def scores(self, candidates: Sequence[Quantized | Path], errors: Sequence[float]) -> list[float]:
+    def scores(self, candidates: Sequence[Quantized | Path], share: float = 1) -> list[float]:
+        """The bounds as training estimates them."""
+        errors = self.errors([torch.from_numpy(each.coordinates) for each in candidates], share)
         return [self.aim.bound(error, len(self.encode(each))) for each, error in zip(candidates, errors, strict=True)]
 
-    def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
-        scores = self.scores(candidates, self.errors([torch.from_numpy(each.coordinates) for each in candidates]))
-        return Rounded(candidates[scores.index(min(scores))], min(scores))
+    def score(self, candidate: Quantized | Path) -> float:
+        return self.scores([candidate])[0]
+
+    def best[T: Quantized | Path](self, candidates: Sequence[T]) -> T:
+        return candidates[int(np.argmin(self.scores(candidates))) if len(candidates) > 1 else 0]
 
 
 def stiffness(factors: Iterable[Tensor]) -> float:

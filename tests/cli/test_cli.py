@@ -83,7 +83,7 @@ def test_help_shows_no_value_for_a_switch(pacbound_cli, command):
 
 def test_a_process_that_has_loaded_triton_ends_quietly():
     pytest.importorskip("triton")
-    code = "from pacbound.cli import process; process.tune(); import triton"
+    code = "from pacbound import process; process.tune(); import triton"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""
 
 

@@ -34,7 +34,9 @@ def resampler(before: int, after: int, width: float) -> Tensor:
 
 def compress(x: Tensor, power: float, knee: float) -> Tensor:
     """A signed power, made linear below `knee` so that rounding errors near zero are not magnified."""
-    return x.sign() * ((x.abs() + knee).pow(power) - knee**power)
+    lifted = x.abs() + knee
+    # Torch's general power takes four times as long as a logarithm and an exponential.
+    return x.sign() * ((lifted.sqrt() if power == 0.5 else (power * lifted.log()).exp()) - knee**power)
 
 
 class Tones(nn.Module):

@@ -62,7 +62,7 @@ class HeadProblem(Problem):
     def _labels(self) -> Tensor:
         return torch.tensor(self.labels, device=self.device)
 
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
+    def mean_losses(self, candidates: Sequence[Tensor], share: float) -> list[float]:
         return (self._wrong(torch.stack(list(candidates)).to(self.device), self.x, self._labels) / len(self.x)).tolist()
 
     def rough_errors(self, candidates: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Any network but a linear head with an aligned projector. It is trained by minibatches."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,7 +17,7 @@ from pacbound.training.effort import epochs_of
 from pacbound.training.network.goal import decay_at, network_goal
 from pacbound.training.network.progressive import Rounding, round_progressively
 from pacbound.training.options import TrainingOptions
-from pacbound.training.problem import Problem, Rounded, Trained, stiffness, training_sample
+from pacbound.training.problem import Problem, Trained, stiffness, training_sample
 from pacbound.training.runtime.acceleration import Shortcuts
 from pacbound.training.runtime.checkpoints import digest
 from pacbound.training.runtime.descent import Schedule, descend
@@ -27,7 +28,8 @@ from pacbound.training.runtime.thinning import is_worth_thinning
 _ROUNDING_PACE = 0.6
 # Up to this rate of errors, the usual d and step need no correction.
 EASY = 0.04
-_SCREENED = 2048
+# On so many examples, a bound of a few per cent is known to about 7% of itself, and a fifth is three times that.
+_LEAST_SAMPLE, _FAR_BEHIND = 2048, 1.2
 
 
 class NetworkProblem(Problem):
@@ -52,31 +54,24 @@ class NetworkProblem(Problem):
         """The rows on which candidates are compared."""
         return np.arange(len(self.x))
 
-    def errors(self, candidates: Sequence[Tensor]) -> list[float]:
-        """Each is remembered, since a pass takes most of a thinned epoch's time."""
-        names = [z.numpy(force=True).tobytes() for z in candidates]
-        for name, z in zip(names, candidates, strict=True):
-            if name not in self._errors:
-                self._errors[name] = self._mean_loss(z, self.compared)
-        return [self._errors[name] for name in names]
-
-    @cached_property
-    def _errors(self) -> dict[bytes, float]:
-        return {}
-
-    def _mean_loss(self, z: Tensor, rows: np.ndarray) -> float:
+    def mean_losses(self, candidates: Sequence[Tensor], share: float) -> list[float]:
+        rows = self.compared
+        if (size := max(_LEAST_SAMPLE, round(share * len(rows)))) < len(rows):
+            rows = rows[training_sample(len(rows), size)]
         # Indexing would copy all the examples.
         part: Any = slice(None) if len(rows) == len(self.x) else rows
-        body = self.subspace.body_at(z.to(self.device))
-        return float(self.aim.loss.each(body, self.x[part], self.labels[part], self.device)[0].mean())
+        x, labels, bodies = (
+            self.x[part],
+            self.labels[part],
+            (self.subspace.body_at(z.to(self.device)) for z in candidates),
+        )
+        return [float(self.aim.loss.each(body, x, labels, self.device)[0].mean()) for body in bodies]
 
-    def best(self, candidates: Sequence[Quantized | Path]) -> Rounded:
-        """Those that a sample shows to be far behind are not run on the rest."""
-        if len(candidates) > 1 and len(self.compared) >= 4 * _SCREENED:
-            rows = self.compared[training_sample(len(self.compared), _SCREENED)]
-            errors = [self._mean_loss(torch.from_numpy(each.coordinates), rows) for each in candidates]
-            scores = self.scores(candidates, errors)
-            candidates = [each for each, score in zip(candidates, scores, strict=True) if score <= 1.2 * min(scores)]
+    def best[T: Quantized | Path](self, candidates: Sequence[T]) -> T:
+        """Those that the least sample shows to be far behind are not run on the rest, if the rest is much more."""
+        if len(candidates) > 1 and len(self.compared) >= 4 * _LEAST_SAMPLE:
+            scores = self.scores(candidates, share=0)
+            candidates = list(itertools.compress(candidates, (score <= _FAR_BEHIND * min(scores) for score in scores)))
         return super().best(candidates)
 
     def minibatch_epochs(self, options: TrainingOptions) -> int:

@@ -5,15 +5,19 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, cast
 
 from pacbound.format.messages import decode
+from pacbound.format.messages.codebooks import Quantized
 from pacbound.format.messages.in_subspace import InSubspace
+from pacbound.format.messages.tree import Path
 from pacbound.training.options import QuantizerOptions
-from pacbound.training.problem import Problem, Rounded, Trained
+from pacbound.training.problem import Problem, Trained
 from pacbound.training.quantizers import QUANTIZERS
 from pacbound.training.runtime import distributed, turns
 from pacbound.training.runtime.checkpoints import digest
 
 # Rounding that costs this many times what it should was too coarse.
 TOO_COARSE = 2
+# Rounding changes about one answer for each coordinate. A sample with so many of those tells its cost to a sixth.
+_ROUGH_COORDINATES = 128
 
 
 class Quantizer(ABC):
@@ -27,7 +31,7 @@ class Quantizer(ABC):
         self.unfinished = digest(self.key, "unfinished")
 
     @abstractmethod
-    def quantize(self) -> Rounded:
+    def quantize(self) -> Quantized | Path:
         """`problem.best` picks among candidates."""
 
 
@@ -36,15 +40,14 @@ def quantizer_kind(options: QuantizerOptions) -> type[Quantizer]:
     return QUANTIZERS[options.quantizer] if isinstance(options.quantizer, str) else options.quantizer
 
 
-def train_quantized(problem: Problem, trained: Trained, options: QuantizerOptions) -> Rounded:
+def train_quantized(problem: Problem, trained: Trained, options: QuantizerOptions) -> Quantized | Path:
     quantizer, checkpoints = quantizer_kind(options)(problem, trained, options), problem.checkpoints
     with turns.alone(quantizer.key):
         if saved := checkpoints.load(quantizer.key):
-            message = cast(InSubspace, decode(saved["message"], len(problem.opening.facts)))
-            return Rounded(message.quantized, saved["score"])
+            return cast(InSubspace, decode(saved["message"], len(problem.opening.facts))).quantized
         found = quantizer.quantize()
         best = distributed.from_leader(lambda: found)
-        checkpoints.save(quantizer.key, {"message": problem.encode(best.quantized), "score": best.score})
+        checkpoints.save(quantizer.key, {"message": problem.encode(best)})
         checkpoints.discard(quantizer.unfinished)
         return best
 
@@ -53,12 +56,16 @@ def lattice_step(problem: Problem, trained: Trained, options: QuantizerOptions) 
     return options.step or max(round(problem.lattice_step(trained), 2), 0.05)
 
 
-def rounding_excess(problem: Problem, trained: Trained, rounded: Rounded) -> float:
+def rounding_excess(problem: Problem, trained: Trained, rounded: Quantized | Path, *, roughly: bool) -> float:
     """What rounding cost the bound in errors, over what it costs at the best step.
 
     That cost grows as step^2 and the length falls as d ln(step), so at the best step it equals d / 2 nats of message.
     """
-    bits = len(problem.encode(rounded.quantized))
-    [error] = problem.errors([trained.z])
-    unrounded, longer = (problem.aim.bound(error, length) for length in (bits, bits + problem.dim / 2 / math.log(2)))
-    return distributed.from_leader(lambda: (rounded.score - unrounded) / max(longer - unrounded, 1e-9 * longer))
+    bits, share = len(problem.encode(rounded)), min(1, _ROUGH_COORDINATES / problem.dim) if roughly else 1
+
+    def measured() -> float:
+        [error], [score] = problem.errors([trained.z], share), problem.scores([rounded], share)
+        unrounded, longer = (problem.aim.bound(error, bits + more) for more in (0, problem.dim / 2 / math.log(2)))
+        return (score - unrounded) / max(longer - unrounded, 1e-9 * longer)
+
+    return distributed.from_leader(measured)

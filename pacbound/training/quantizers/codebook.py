@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pacbound.format.layers import codes
 from pacbound.format.messages.codebooks import Codebook, Quantized
-from pacbound.training.problem import Price, Rounded
+from pacbound.training.problem import Price
 from pacbound.training.quantizers.base import Quantizer
 from pacbound.training.runtime import distributed
 from pacbound.training.runtime.descent import Goal, Schedule, descend
@@ -38,13 +38,13 @@ class LearnedCodebook(Quantizer):
         """Whether training could add little to this start."""
         return False
 
-    def quantize(self) -> Rounded:
+    def quantize(self) -> Quantized:
         problem, points = self.problem, self.first_points()
         z, levels = distributed.from_leader(lambda: self._best_start(points))
         start, lr = as_sent(z, levels), _LR * max(float(z.square().mean().sqrt()), 1e-3)
         schedule = problem.quantizing_schedule(self.trained, self.options.quant_epochs, 0.5, lr)
         if not schedule.epochs or self.is_finished(start):
-            return problem.best([start])
+            return start
         # A short run needs longer steps to move a coordinate to another level at all.
         steps = schedule.epochs * len(problem.x) / schedule.batch_size
         schedule = replace(schedule, lr=lr * min(max(math.sqrt(1000 / steps), 1), 8))
@@ -53,7 +53,7 @@ class LearnedCodebook(Quantizer):
     def _best_start(self, points: list[Tensor]) -> tuple[Tensor, Tensor]:
         starts = [(z, self.first_levels(z, self.options.levels or DEFAULT_LEVELS)) for z in points]
         sent = [as_sent(*start) for start in starts]
-        best = self.problem.best(sent).quantized if len(sent) > 1 else sent[0]
+        best = self.problem.best(sent)
         return next(start for start, each in zip(starts, sent, strict=True) if each is best)
 
     def _train(self, z: Tensor, codebook: Tensor, schedule: Schedule) -> Quantized:

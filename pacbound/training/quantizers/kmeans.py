@@ -22,7 +22,7 @@ class KMeans(LearnedCodebook):
         problem, trained, options = self.problem, self.trained, replace(self.options, quantizer="lattice", levels=None)
         if not self.starts_from_lattice():
             return [trained.z]
-        rounded = cast(Quantized, train_quantized(problem, trained, options).quantized)
+        rounded = cast(Quantized, train_quantized(problem, trained, options))
         return [trained.z, problem.restored(rounded, trained, lattice_step(problem, trained, options))]
 
     def starts_from_lattice(self) -> bool:
@@ -34,4 +34,4 @@ class KMeans(LearnedCodebook):
         problem = self.problem
         if problem.rounds_quickly or not self.starts_from_lattice():
             return False
-        return rounding_excess(problem, self.trained, problem.best([start])) <= TOO_COARSE
+        return rounding_excess(problem, self.trained, start, roughly=True) <= TOO_COARSE

@@ -1,6 +1,6 @@
 """Curvature-aware rounding to a grid."""
 
-from pacbound.training.problem import Rounded
+from pacbound.format.messages.codebooks import Quantized
 from pacbound.training.quantizers.base import Quantizer, lattice_step
 from pacbound.training.quantizers.kmeans import KMeans
 
@@ -8,7 +8,7 @@ from pacbound.training.quantizers.kmeans import KMeans
 class Lattice(Quantizer):
     searched = "step"
 
-    def quantize(self) -> Rounded:
+    def quantize(self) -> Quantized:
         problem, trained, options = self.problem, self.trained, self.options
         if options.levels:
             return _LearnedFromLattice(problem, trained, options).quantize()

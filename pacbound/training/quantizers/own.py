@@ -2,6 +2,7 @@
 
 import math
 import uuid
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from pacbound.format.messages.codebooks import STEPS_PER_OCTAVE, Codebook, Grid,
 from pacbound.format.names import display_name
 from pacbound.format.priors.user import resolve
 from pacbound.format.support.errors import InputError, users_code
-from pacbound.training.problem import Rounded
 from pacbound.training.quantizers.base import Quantizer
 
 
@@ -22,13 +22,10 @@ def own_quantizer(given: Any) -> type[Quantizer]:
         function = resolve(given)
 
     class Own(Quantizer):
-        def quantize(self) -> Rounded:
-            def rounded(*choice: Any) -> Rounded:
-                return self.problem.best([_as_message(self.problem.dim, *choice)])
-
+        def quantize(self) -> Quantized:
+            message, z = partial(_as_message, self.problem.dim), self.trained.z.numpy().copy()
             with users_code(f"Running {name}"):
-                z = self.trained.z.numpy().copy()
-                return rounded(*function(z, self.options.levels, lambda *choice: rounded(*choice).score))
+                return message(*function(z, self.options.levels, lambda *choice: self.problem.score(message(*choice))))
 
     # The code may have been edited, so checkpoints are keyed by a name that no other run has.
     Own.__qualname__ = uuid.uuid4().hex

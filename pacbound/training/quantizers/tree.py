@@ -5,12 +5,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from pacbound.format.messages.tree import MOST_RATE
+from pacbound.format.messages.tree import MOST_RATE, Path
 from pacbound.format.support.errors import InputError
 from pacbound.training.effort import EFFORTS
 from pacbound.training.head.problem import FINALISTS, HeadProblem
 from pacbound.training.head.tree_search import TreeSearch, posterior
-from pacbound.training.problem import Rounded
 from pacbound.training.quantizers.base import Quantizer
 from pacbound.training.runtime.optimizers import FULL_CURVATURE
 
@@ -24,7 +23,7 @@ ONLY_HEADS = f"--quantizer tree is for a linear head under kron-product, with d 
 
 
 class Tree(Quantizer):
-    def quantize(self) -> Rounded:
+    def quantize(self) -> Path:
         if not isinstance(problem := self.problem, HeadProblem) or problem.dim > FULL_CURVATURE:
             raise InputError(ONLY_HEADS)
         iterations = _ITERATIONS if self.options.quant_epochs is None else self.options.quant_epochs
@@ -32,13 +31,13 @@ class Tree(Quantizer):
         scale, bits = posterior(self.trained.z, factor)
         search = partial(self._search, problem, factor, scale)
         plain = {multiple * bits: search(multiple * bits, 1, 0) for multiple in _MULTIPLES}
-        better = min(plain, key=lambda size: plain[size].score)
+        better = min(plain, key=lambda size: problem.score(plain[size]))
         again = [search(better * more, sharp, iterations) for more, sharp in _TRIES if iterations]
-        return min([plain[better], *again], key=lambda rounded: rounded.score)
+        return problem.best([plain[better], *again])
 
     def _search(
         self, problem: HeadProblem, factor: Tensor, scale: float, bits: float, sharpest: float, iterations: int
-    ) -> Rounded:
+    ) -> Path:
         z, decay = self.trained.z, self.trained.decay
         width, target = EFFORTS[self.trained.options.effort].width, z.to(problem.device) / scale
         search = TreeSearch(factor, min(round(bits), MOST_RATE * problem.dim), width)

@@ -61,9 +61,13 @@ class Checkpoints:
             (self.folder / f"{key}.pt").unlink(missing_ok=True)
 
     def _read(self, key: str) -> bytes | None:
-        if self.folder is None or not (path := self.folder / f"{key}.pt").exists():
+        if self.folder is None:
             return None
-        content = path.read_bytes()
+        # Another process of a sweep may discard the file at any moment, so it is not looked for first.
+        try:
+            content = (self.folder / f"{key}.pt").read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         if hashlib.sha256(raw := content[:-32]).digest() == content[-32:]:
             return raw
         log.info("A checkpoint is damaged, so its stage is trained again.")

@@ -8,6 +8,7 @@ from pacbound.format.support.progress import log
 from pacbound.training.experiment import Experiment
 from pacbound.training.options import Plan
 from pacbound.training.quantizers.base import train_quantized
+from pacbound.training.runtime import distributed
 from pacbound.training.runtime.checkpoints import digest
 
 # The tree's cost grows as d^3, and beyond this d it gains little.
@@ -21,7 +22,8 @@ def score(experiment: Experiment, plan: Plan) -> float:
     key = digest(experiment.key(plan.subspace), plan.training, plan.quantizing)
     if not (saved := experiment.checkpoints.load(key)):
         problem = experiment.problem(plan.subspace)
-        saved = {"score": train_quantized(problem, problem.train(plan.training), plan.quantizing).score}
+        quantized = train_quantized(problem, problem.train(plan.training), plan.quantizing)
+        saved = {"score": distributed.from_leader(lambda: problem.score(quantized))}
         experiment.checkpoints.save(key, saved)
         log.debug("%s: about %.2f%%", plan.described(), 100 * saved["score"])
     return saved["score"]

@@ -19,10 +19,20 @@ from pacbound.training.options import Plan, QuantizerOptions, TrainingOptions
 from pacbound.training.problem import Problem, Trained
 from pacbound.training.quantizers.base import TOO_COARSE, lattice_step, quantizer_kind, rounding_excess, train_quantized
 from pacbound.training.runtime.optimizers import FULL_CURVATURE
-from pacbound.training.search.climbing import climb, dearer_bits, dim_axis, more_levels, more_mirror, score, with_dim
+from pacbound.training.search.climbing import (
+    Axis,
+    climb,
+    dearer_bits,
+    dim_axis,
+    more_levels,
+    more_mirror,
+    score,
+    with_dim,
+)
 
 _PILOT_EXAMPLES = 8000
 _PILOT_STEPS = 600
+# The pilot has a smaller stem and fewer examples, so it cannot tell apart options that are within this factor.
 _CLOSE = 1.1
 # A network's coordinate costs about this many times a head's.
 _NETWORK_RATE = 1.7
@@ -120,12 +130,12 @@ class HeadSearch(Search):
 
     def finish(self, plan: Plan) -> Plan:
         given, plan = self.given, self._with_quantizer(plan)
-        axes = [more_mirror] * ("mirror" in self.undecided) + [dim_axis(self.experiment, 1.3)] * (
-            not given.subspace.dim
-        )
-        for axis in EFFORTS[given.training.effort].rounds * (
-            axes + [dearer_bits] * (given.training.rate_weight is None)
-        ):
+        axes: list[tuple[Axis, bool]] = [
+            (more_mirror, "mirror" in self.undecided),
+            (dim_axis(self.experiment, 1.3), not given.subspace.dim),
+            (dearer_bits, given.training.rate_weight is None),
+        ]
+        for axis in EFFORTS[given.training.effort].rounds * [axis for axis, is_open in axes if is_open]:
             plan = climb(plan, axis, self.moves, self.score)
         return super().finish(plan.but(quant_epochs=given.quantizing.quant_epochs))
 
@@ -171,10 +181,11 @@ class NetworkSearch(Search):
     def _other_steps(self, problem: Problem, trained: Trained, options: QuantizerOptions, reach: int) -> list[float]:
         """Rounding is slow, and is repeated only where the curvature was plainly underestimated."""
         step = lattice_step(problem, trained, options)
-        excess = rounding_excess(problem, trained, train_quantized(problem, trained, replace(options, levels=None)))
-        centre = (
-            step / math.sqrt(min(excess, 16)) if (finer := excess > TOO_COARSE * (1 if self.moves else 3)) else step
-        )
+        rounded = train_quantized(problem, trained, replace(options, levels=None))
+        excess = rounding_excess(problem, trained, rounded, roughly=not self.moves)
+        # A quick run spends time on a second rounding only if the first was far too coarse.
+        finer = excess > TOO_COARSE * (1 if self.moves else 3)
+        centre = step / math.sqrt(min(excess, 16)) if finer else step
         return [centre * 2 ** (3 * k / STEPS_PER_OCTAVE) for k in range(-reach, reach + 1) if k or finer]
 
 

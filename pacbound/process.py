@@ -1,4 +1,4 @@
-"""Settings of the whole process, which a command may change and a library may not."""
+"""Settings of the whole process, which only pacbound's own processes may change: a command, or a sweep's worker."""
 
 import atexit
 import ctypes
@@ -9,7 +9,7 @@ import sys
 
 
 def tune() -> None:
-    """To be called before torch is imported."""
+    """The environment's part counts only before torch is imported."""
     # An idle OpenMP thread spins for milliseconds. On a busy machine it takes them from the thread that it waits for.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
