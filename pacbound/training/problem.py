@@ -20,8 +20,8 @@ from pacbound.training.effort import epochs_for
 from pacbound.training.encoding import encode
 from pacbound.training.options import TrainingOptions
 from pacbound.training.runtime.batches import Batches
-from pacbound.training.runtime.descent import Schedule
-from pacbound.training.runtime.thinning import Losses, Thinning
+from pacbound.training.runtime.descent import Goal, Schedule
+from pacbound.training.runtime.thinning import Thinning
 from pacbound.training.subspace import TrainableSubspace
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ class Trained:
     report: dict[str, Any]
     # A network's optimizer, which has measured the curvature.
     optimizer: dict[str, Any] = field(default_factory=dict)
+    # Each example's latest gradient, if training was thinned.
+    sizes: Tensor | None = None
 
 
 class Problem(ABC):
@@ -106,12 +108,21 @@ class Problem(ABC):
     def batches(self) -> Batches:
         return Batches(self.x, self.targets, self.device)
 
-    def losses_at(self, z: Callable[[], Tensor], ramp: Tensor | float = 1) -> Losses:
-        """From a batch to each example's loss and whether it is an error, at the coordinates that `z` then gives."""
-        losses = partial(self.aim.losses, power=self.power, ramp=ramp)
+    def goal(
+        self, z: Callable[[], Tensor], price: "Price", after: Trained | None, ramp: Tensor | float = 1, **rest: Any
+    ) -> Goal:
+        """The loss at the coordinates that `z` gives in each step. `after` is the training that this one follows."""
+        losses, thinning = partial(self.aim.losses, power=self.power, ramp=ramp), None
         if self.is_worth_thinning:
-            return Thinning(lambda x: self.logits(z(), x), losses)
-        return lambda x, targets: losses(self.logits(z(), x), targets)
+            sizes = after.sizes.clone() if after and after.sizes is not None else torch.full((len(self.x),), -1.0)
+            thinning = Thinning(lambda x: self.logits(z(), x), losses, sizes)
+        return Goal(
+            losses=lambda x, targets: losses(self.logits(z(), x), targets),
+            thinning=thinning,
+            after_epoch=price.update,
+            state=[price.value],
+            **rest,
+        )
 
     @cached_property
     def is_worth_thinning(self) -> bool:

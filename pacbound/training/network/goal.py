@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from pacbound.training.options import TrainingOptions
-from pacbound.training.problem import Price, Problem
+from pacbound.training.problem import Price, Problem, Trained
 from pacbound.training.runtime.descent import Goal
 from pacbound.training.runtime.optimizers import Optimizer
 
@@ -15,7 +15,12 @@ _FLOOR = 0.5
 
 
 def network_goal(
-    problem: Problem, z: Tensor, optimizer: Optimizer, options: TrainingOptions, ramp: Tensor | float = 1
+    problem: Problem,
+    z: Tensor,
+    optimizer: Optimizer,
+    options: TrainingOptions,
+    after: Trained | None,
+    ramp: Tensor | float = 1,
 ) -> Goal:
     price = Price(problem, options.price_of_bits)
 
@@ -24,13 +29,8 @@ def network_goal(
         # An adaptive code's length grows as _RATE d/2 ln(|z|^2 / d + _FLOOR).
         return z * (price.value * ramp / (z.square().sum().div_(_RATE * problem.dim).add_(_FLOOR / _RATE)))
 
-    return Goal(
-        [z],
-        problem.losses_at(lambda: z, ramp),
-        penalty_gradient=rate_gradient,
-        after_epoch=price.update,
-        state=[price.value],
-        optimizer=optimizer,
+    return problem.goal(
+        lambda: z, price, after, ramp, parameters=[z], penalty_gradient=rate_gradient, optimizer=optimizer
     )
 
 

@@ -87,11 +87,12 @@ class NetworkProblem(Problem):
         optimizer, ramp = Preconditioned(z, schedule.lr), torch.zeros((), device=self.device)
         # At first the loss is cross-entropy and bits are free. Otherwise training could give up on a whole class, or
         # find that saying nothing is cheapest.
-        goal = network_goal(self, z, optimizer, options, ramp)
+        goal = network_goal(self, z, optimizer, options, None, ramp)
         goal = replace(goal, before_step=lambda done: ramp.fill_(min(1, 0.02 + 2 * done)))
         curve = descend(goal, self.batches, schedule, self.checkpoints, key, f"Training {self.dim:,} coordinates")
         report = {"epochs": schedule.epochs, "lr": float(f"{schedule.lr:.3g}"), "curve": [round(e, 5) for e in curve]}
-        return Trained(z.detach().cpu(), decay_at(z.detach(), goal), options, key, report, optimizer.state_dict())
+        decay, sizes = decay_at(z.detach(), goal), goal.thinning.sizes if goal.thinning else None
+        return Trained(z.detach().cpu(), decay, options, key, report, optimizer.state_dict(), sizes)
 
     def lattice_step(self, trained: Trained) -> float:
         """A network is trained again as it is rounded, so it minds less than a head. The constants are measured."""

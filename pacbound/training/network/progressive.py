@@ -52,7 +52,7 @@ class Rounding(Preconditioned):
 def round_progressively(problem: Problem, trained: Trained, step: float, schedule: Schedule, key: str) -> Quantized:
     rounding = Rounding(problem, trained, schedule.lr)
     exponent, rounding.size = beam.step_size(trained.z, step)
-    goal = network_goal(problem, rounding.z, rounding, trained.options)
+    goal = network_goal(problem, rounding.z, rounding, trained.options, trained)
     descend(goal, problem.batches, schedule, problem.checkpoints, key, "Rounding")
     rounding.round_to(0)
     return beam.on_grid((rounding.z.detach().cpu() / rounding.size).round().numpy(), exponent)

@@ -13,7 +13,7 @@ from pacbound.format.messages.codebooks import Codebook, Quantized
 from pacbound.training.problem import Price
 from pacbound.training.quantizers.base import Quantizer
 from pacbound.training.runtime import distributed
-from pacbound.training.runtime.descent import Goal, Schedule, descend
+from pacbound.training.runtime.descent import Schedule, descend
 from pacbound.training.runtime.optimizers import Adam
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
@@ -60,12 +60,12 @@ class LearnedCodebook(Quantizer):
         problem, stage = self.problem, f"Quantizing to {len(codebook)} levels"
         z, codebook = (tensor.to(problem.device, copy=True).requires_grad_() for tensor in (z, codebook))
         price = Price(problem, self.trained.options.price_of_bits)
-        goal = Goal(
-            [z, codebook],
-            problem.losses_at(lambda: quantize(z, codebook)),
+        goal = problem.goal(
+            lambda: quantize(z, codebook),
+            price,
+            self.trained,
+            parameters=[z, codebook],
             penalty_gradient=lambda: torch.autograd.grad(smooth_length(z, codebook), z, price.value)[0],
-            after_epoch=price.update,
-            state=[price.value],
             optimizer=Adam([([z], schedule.lr), ([codebook], schedule.lr * _CODEBOOK_PACE)]),
         )
         descend(goal, problem.batches, schedule, problem.checkpoints, self.unfinished, stage)

@@ -47,6 +47,8 @@ class Goal:
     # Other tensors that a checkpoint must hold.
     state: Sequence[Tensor] = ()
     optimizer: Optimizer | None = None
+    # A quicker estimate of `losses`, which then takes their place.
+    thinning: Thinning | None = None
 
 
 def descend(
@@ -74,6 +76,7 @@ class _Training:
     def __init__(self, goal: Goal, batches: Batches, schedule: Schedule) -> None:
         self.goal, self.batches, self.schedule = goal, batches, schedule
         self.tensors = [tensor.detach() for tensor in (*goal.parameters, *goal.state)]
+        self.tensors += [goal.thinning.sizes] if goal.thinning else []
         self.optimizer = goal.optimizer or Adam([(goal.parameters, schedule.lr)], schedule.weight_decay)
         self.curve: list[float] = []
         self.size = min(schedule.batch_size, len(batches))
@@ -84,7 +87,8 @@ class _Training:
     def step(self, rows: Tensor, *streamed: Tensor) -> None:
         goal, count = self.goal, len(rows)
         if count:
-            losses, wrong = goal.losses(*self.batches.take(rows, *streamed))
+            batch = self.batches.take(rows, *streamed)
+            losses, wrong = goal.thinning(*batch, rows) if goal.thinning else goal.losses(*batch)
             self.totals[0, :count].add_(wrong)
             self.totals[1, :count].add_(losses.detach())
             gradients = list(torch.autograd.grad(losses, goal.parameters, self.shares[:count], materialize_grads=True))
@@ -103,9 +107,8 @@ class _Training:
         goal, batches, per_epoch = self.goal, self.batches, math.ceil(len(self.batches) / self.size)
         steps = per_epoch * self.schedule.epochs
         torch.manual_seed(self.schedule.seed * 100_003 + epoch)
-        # An epoch must go as it would in a run that was resumed here.
-        if isinstance(goal.losses, Thinning):
-            goal.losses.forget()
+        if goal.thinning:
+            goal.thinning.begin_epoch()
         for index, batch in enumerate(batches.split(torch.randperm(len(batches)), self.size), epoch * per_epoch):
             self.optimizer.prepare(index, steps)
             if goal.before_step:

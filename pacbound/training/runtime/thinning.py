@@ -1,20 +1,25 @@
-"""Spending the backward pass on the examples that have a gradient. Once a network is mostly right, they are few.
+"""Spending a step on the examples that have a gradient. Once a network is mostly right, they are few.
 
 A batch is first run without gradients. Then a part of it is drawn in proportion to each example's gradient at the
 outputs, with weights that leave the gradient's mean as it was. That is priority sampling (Duffield et al. 2007).
+Where that part is small, the first run too is only of a part, drawn by the gradients that its examples had before.
 """
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from pacbound.format.support.layers import watching
+from pacbound.training.runtime import distributed
 
 Losses = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 # The parts of a batch that may be kept. They are few, since a CPU prepares its kernels for each shape.
 _SHARES = (1 / 16, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2)
+# The parts that the first run may be of. Earlier gradients say less, so it takes this many times what is to be kept.
+_FIRST_SHARES, _MARGIN = (3 / 8, 1 / 2), 4
 # The variance that sampling may add to the gradient, over what the batch has by itself.
 _NOISE = 0.1
 # A second forward pass pays only if an example takes this many products, in all and for each weight.
@@ -40,35 +45,47 @@ def is_worth_thinning(network: nn.Module, forward: Callable[[Tensor], Tensor], x
 
 
 class Thinning:
-    """A batch's losses, whose gradient is zero for the examples that were not drawn."""
+    """A batch's losses and errors, with sums and a gradient that are right on average."""
 
-    def __init__(self, forward: Callable[[Tensor], Tensor], losses: Losses) -> None:
-        """`losses` takes what `forward` gives, and the targets."""
-        self._forward, self._losses = forward, losses
-        self.forget()
+    def __init__(self, forward: Callable[[Tensor], Tensor], losses: Losses, sizes: Tensor) -> None:
+        """`losses` takes what `forward` gives, and the targets. `sizes` is kept up to date: it has each example's
+        latest gradient, or -1."""
+        self._forward, self._losses, self.sizes = forward, losses, sizes
+        self.begin_epoch()
 
-    def forget(self) -> None:
+    def begin_epoch(self) -> None:
+        """An epoch must go as it would in a run that was resumed here, which has only the first rank's `sizes`."""
         # The share that recent batches needed. Above a half, the second forward pass costs more than it saves.
         self._usual = 0.6
+        self._remembers = distributed.size() == 1 and bool((self.sizes >= 0).all())
 
-    def __call__(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        thins = self._usual < _SHARES[-1]
+    def __call__(self, x: Tensor, targets: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        thins, (seen, weights) = self._usual < _SHARES[-1], self._first_part(rows)
         with torch.set_grad_enabled(not thins):
-            outputs = self._forward(x)
-        losses, wrong = self._losses(outputs.requires_grad_(), targets)
+            outputs = self._forward(x[seen])
+        losses, wrong = self._losses(outputs.requires_grad_(), targets[seen])
         [slopes] = torch.autograd.grad(losses.sum(), outputs, retain_graph=True)
-        count = enough(sizes := slopes.reshape(len(x), -1).norm(dim=1))
+        self.sizes[rows[seen]] = sizes = slopes.reshape(len(seen), -1).norm(dim=1)
+        count = enough(weights * sizes, len(x))
         self._usual += (count / len(x) - self._usual) / 4
         if not thins:
             return losses, wrong
-        rows, weights = draw(sizes, count)
-        drawn = self._losses(self._forward(x[rows]), targets[rows])[0]
-        return losses.detach().index_add(0, rows, weights * (drawn - drawn.detach())), wrong
+        kept, again = draw(weights * sizes, count)
+        drawn = self._losses(self._forward(x[seen[kept]]), targets[seen[kept]])[0]
+        losses = losses.detach().index_add(0, kept, again * (drawn - drawn.detach()))
+        zeros = torch.zeros(len(x))
+        return zeros.index_add(0, seen, weights * losses), zeros.index_add(0, seen, weights * wrong)
+
+    def _first_part(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        share = next((share for share in _FIRST_SHARES if self._remembers and share >= _MARGIN * self._usual), 1)
+        # Gradients change between epochs, so their sizes are drawn together, and even the smallest has a chance.
+        roots = self.sizes[rows].sqrt()
+        return draw(roots + roots.mean() / 10, math.ceil(share * len(rows)))
 
 
-def enough(sizes: Tensor) -> int:
-    """How many to draw, for the added variance to stay within `_NOISE`."""
-    counts = (torch.tensor(_SHARES) * len(sizes)).ceil().clamp(min=2)
+def enough(sizes: Tensor, batch: int) -> int:
+    """How many to draw from this part of a batch, for the added variance to stay within `_NOISE`."""
+    counts = (torch.tensor(_SHARES) * batch).ceil().clamp(min=2)
     # With the j largest kept for certain, the others share the remaining draws. The best j gives the lowest threshold.
     tails, left = sizes.sort().values.cumsum(0).flip(0), counts[:, None] - torch.arange(len(sizes))
     thresholds = torch.where(left > 1, tails / (left - 1), torch.inf).amin(dim=1)
