@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import scipy
 from pydantic import PrivateAttr
-from scipy.special import softmax
 
 from pacbound import files, verifier
 from pacbound.format import evaluation
@@ -143,7 +143,7 @@ class Certified(Certificate):
         chosen = evaluation.predict(np.asarray, logits, None).classes
         if (chosen < 0).any():
             raise InputError(f"The classifier's output is not finite for example {names[chosen.argmin()]}.")
-        shares = softmax(scores, axis=1)[:, : len(classes)]
+        shares = scipy.special.softmax(scores, axis=1)[:, : len(classes)]
         return Prediction(names, np.array([*classes, OTHER_CLASS])[chosen], shares)
 
     def export(self, path: StrPath, dataset: Any = None, *, prepared: bool = False) -> None:

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, xlog1py, xlogy
 
 # Added to every root, to cover the rounding in the function that was solved.
 _ROUND_UP = 1e-10
@@ -24,7 +23,7 @@ def kl_nats(bits: float) -> float:
 def catoni(errors: float, n: int, c: float) -> float:
     """Catoni (2007), Theorem 1.2.6, at its best lambda: the largest p with kl(errors/n || p) <= c/n."""
     q = errors / n
-    entropy = -xlogy(q, q) - xlog1py(1 - q, -q)
+    entropy = -q * math.log(q) - (1 - q) * math.log1p(-q) if 0 < q < 1 else 0
     return _largest(lambda p: -q * math.log(p) - (1 - q) * math.log1p(-p) - entropy <= c / n, q)
 
 
@@ -33,12 +32,16 @@ def binomial(errors: int, n: int, c: float) -> float:
     # scipy's own binomial and beta tails are silently wrong this far out. For p >= errors/n, terms further than
     # 10 sqrt(n) below the last are under exp(-200) of it.
     k = np.arange(max(0, errors - 10 * math.isqrt(n) - 10), errors + 1)
-    ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-    return _largest(lambda p: logsumexp(ways + k * math.log(p) + (n - k) * math.log1p(-p)) >= -c, errors / n)
+    ways = np.array([math.lgamma(n + 1) - math.lgamma(j + 1) - math.lgamma(n - j + 1) for j in k.tolist()])
+    return _largest(lambda p: _log_sum(ways + k * math.log(p) + (n - k) * math.log1p(-p)) >= -c, errors / n)
 
 
 def hoeffding(errors: int, n: int, c: float) -> float:
     return min(1.0, errors / n + math.sqrt(c / (2 * n)) + _ROUND_UP)
+
+
+def _log_sum(logs: np.ndarray) -> float:
+    return logs.max() + math.log(np.exp(logs - logs.max()).sum())
 
 
 def _largest(plausible: Callable[[float], bool], low: float) -> float:

@@ -8,7 +8,7 @@ import hashlib
 import math
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 # Splits and subsets use this seed whatever --seed is, so that there is no choice of split to pay for.
 SPLIT_SEED = 0
@@ -33,7 +33,7 @@ class Stream:
 
     def normal(self, *shape: int) -> np.ndarray:
         values = self.uniform(*shape)
-        return ndtri(values, out=values)
+        return scipy.special.ndtri(values, out=values)
 
     def permutation(self, size: int) -> np.ndarray:
         # Each key carries its index in its low bits: there are no ties, so every sort agrees, and it runs in place.

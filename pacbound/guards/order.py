@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import chdtrc
+import scipy
 
 from pacbound.format.data.task import Task
 from pacbound.guards.finding import Finding, as_streaks, numeric_columns
@@ -46,7 +46,9 @@ def look_for_streaks(task: Task, wrong: np.ndarray) -> Iterator[Finding]:
     while wrong.sum() >= _FEWEST_ERRORS and variance and (blocks := n // size) >= _FEWEST_BLOCKS:
         sums = excess[: blocks * size].reshape(blocks, size).sum(axis=1)
         ratio = sums.var(ddof=1) / (size * variance)
-        if size * variance >= 1 and chdtrc(blocks - 1, (blocks - 1) * ratio) < _SIGNIFICANCE:
+        # Within three deviations the test cannot succeed, and loading it takes a quarter of a short run.
+        stands_out = size * variance >= 1 and ratio > 1 + 3 * (2 / (blocks - 1)) ** 0.5
+        if stands_out and scipy.special.chdtrc(blocks - 1, (blocks - 1) * ratio) < _SIGNIFICANCE:
             worst = max(worst, ratio)
         size *= 2
     if worst > 1:

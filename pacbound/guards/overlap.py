@@ -1,7 +1,7 @@
 """Whether two sets of rows have more in common than independent draws from one source would."""
 
 import numpy as np
-from scipy.special import bdtrc, gammaln, softmax
+import scipy
 
 # Either of two tests may report an overlap, so each gets half of 0.001.
 _LEVEL = 0.0005
@@ -40,8 +40,12 @@ def chance_so_even(draws: np.ndarray) -> float:
     """
     never, once, twice = np.bincount(draws, minlength=3)[:3]
     split = np.arange(-(once // 2), min(never, twice) + 1)
-    orders = gammaln(never - split + 1) + gammaln(once + 2 * split + 1) + gammaln(twice - split + 1)
-    return float(softmax(split * np.log(2 * _SLACK) - orders)[split >= 0].sum())
+    orders = (
+        scipy.special.gammaln(never - split + 1)
+        + scipy.special.gammaln(once + 2 * split + 1)
+        + scipy.special.gammaln(twice - split + 1)
+    )
+    return float(scipy.special.softmax(split * np.log(2 * _SLACK) - orders)[split >= 0].sum())
 
 
 def _keys(rows: np.ndarray) -> np.ndarray:
@@ -59,7 +63,7 @@ def _keys(rows: np.ndarray) -> np.ndarray:
 
 
 def _surprising(successes: int, failures: int, odds: float) -> bool:
-    return bool(successes and bdtrc(successes - 1, successes + failures, odds / (1 + odds)) < _LEVEL)
+    return bool(successes and scipy.special.bdtrc(successes - 1, successes + failures, odds / (1 + odds)) < _LEVEL)
 
 
 def _too_often_shared(here: np.ndarray, there: np.ndarray) -> bool:

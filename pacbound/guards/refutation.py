@@ -1,7 +1,7 @@
 """A bound that the run's own test data refutes is never issued."""
 
 import numpy as np
-from scipy.special import bdtrc, stdtrit
+import scipy
 
 from pacbound.format.certificate import Certificate
 from pacbound.format.support.errors import InputError
@@ -24,7 +24,7 @@ def check_against_test_errors(certificate: Certificate, labels: np.ndarray, wron
             for label, (name, bound) in enumerate(zip(certificate.dataset.classes, each.bounds, strict=True))
         ]
     for what, bound, errors, level in claims:
-        if errors.any() and bdtrc(int(errors.sum()) - 1, len(errors), bound) < level:
+        if errors.any() and scipy.special.bdtrc(int(errors.sum()) - 1, len(errors), bound) < level:
             raise InputError(
                 f"The test data refutes the bound{what} of {bound:.2%}: the classifier errs on {errors.sum():,} of "
                 f"{len(errors):,} test examples ({errors.mean():.1%}), so no certificate is issued. {_WHY}"
@@ -34,7 +34,7 @@ def check_against_test_errors(certificate: Certificate, labels: np.ndarray, wron
 def _check_mean(certificate: Certificate, losses: np.ndarray) -> None:
     """Student's test, on enough examples for that to be fair."""
     if len(losses) >= 30:
-        margin = stdtrit(len(losses) - 1, 1 - SIGNIFICANCE) * losses.std(ddof=1) / len(losses) ** 0.5
+        margin = scipy.special.stdtrit(len(losses) - 1, 1 - SIGNIFICANCE) * losses.std(ddof=1) / len(losses) ** 0.5
         if losses.mean() - margin > certificate.bound:
             raise InputError(
                 f"The test data refutes the bound of {certificate.bound:.6g}: the mean loss on {len(losses):,} test "

@@ -57,7 +57,7 @@ def with_training_rows(inputs: Task, other: Source) -> Task:
 def _form(source: Source, rows: np.ndarray, hidden: Collection[str], by: str | None) -> Form | None:
     if not isinstance(source, TableSource):
         return source.fit(rows)
-    for text in (False, True):
+    for text in (False, True) if set(source.inputs) - set(hidden) else ():
         with suppress(InputError):
             schema = source.schema(rows, text, hidden)
             # Beside a model's answers, a few other columns do not say which rows are the same example.
@@ -79,7 +79,7 @@ def _no_features(table: TableSource, hidden: Collection[str]) -> dict[str, Any]:
 
 
 def _blank(count: int) -> np.ndarray:
-    return Stream(0, "blank").normal(count, 8).astype(np.float32)
+    return Stream(0, "blank").uniform(count, 8).astype(np.float32)
 
 
 @contextmanager

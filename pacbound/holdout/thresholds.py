@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import bdtr, logsumexp
+import scipy
 
 from pacbound.certifying import counted
 from pacbound.format import evaluation
@@ -24,7 +24,7 @@ def best_threshold(experiment: Case, share: float) -> str:
     # NumPy finds the largest of a few columns much sooner if each column is contiguous.
     logits = np.asfortranarray(logits)
     # Few of the thresholds lie among the scores, and those between two neighbouring scores all do the same.
-    odds = np.sort(logits[:, positive] - logsumexp(np.delete(logits, positive, axis=1), axis=1))
+    odds = np.sort(logits[:, positive] - scipy.special.logsumexp(np.delete(logits, positive, axis=1), axis=1))
     cuts = np.searchsorted(odds, THRESHOLDS)
     places = [int(np.median(np.flatnonzero(cuts == cut))) for cut in np.unique(cuts)]
 
@@ -38,7 +38,9 @@ def best_threshold(experiment: Case, share: float) -> str:
         failing = missing = 0
         for rate in rates:
             limit, choices = experiment.required[rate.metric], 1 if rate.metric in MONOTONE else len(THRESHOLDS)
-            failing += bool(bdtr(rate.errors, rate.examples, limit) > experiment.delta * share * rate.share / choices)
+            failing += bool(
+                scipy.special.bdtr(rate.errors, rate.examples, limit) > experiment.delta * share * rate.share / choices
+            )
             missing += rate.errors > limit * rate.examples / 2
         return failing, missing * bool(failing), errors
 

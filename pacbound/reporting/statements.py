@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import bdtr, ndtri
+import scipy
 
 from pacbound.format import arithmetic
 from pacbound.format.certificate import Certificate, Claim
@@ -60,8 +60,10 @@ def _advice(certificate: Certificate, claim: Claim, limit: float) -> str:
     level = math.exp(free - arithmetic.complexity(certificate, claim.share))
     sizes = np.unique(np.geomspace(claim.examples + 1, 1e9, 400).astype(np.int64))
     # With that power, a sample has no more errors than this.
-    errors = np.ceil(sizes * seen + ndtri(_POWER) * np.sqrt(sizes * seen * (1 - seen)) - 0.5).clip(0, sizes)
-    enough = sizes[bdtr(errors, sizes, limit) <= level] * certificate.n / claim.examples
+    errors = np.ceil(sizes * seen + scipy.special.ndtri(_POWER) * np.sqrt(sizes * seen * (1 - seen)) - 0.5).clip(
+        0, sizes
+    )
+    enough = sizes[scipy.special.bdtr(errors, sizes, limit) <= level] * certificate.n / claim.examples
     if not len(enough):
         return "It is met so narrowly on these examples that no sample would do."
     size = float(f"{enough[0]:.2g}")

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterator
 
-from scipy.special import expit
+import scipy
 
 from pacbound.analysis.discrete import lemma_one
 from pacbound.format.certificate import Certificate
@@ -74,7 +74,7 @@ def _about_the_model(certificate: Certificate) -> Iterator[str]:
     codes, message = certificate.assumption_codes or {}, certificate.message.decoded()
     if isinstance(message, Threshold):
         odds = message.threshold
-        chance = f"{expit(odds):.6g}" if odds < _NEARLY_SURE else f"1 - {expit(-odds):.6g}"
+        chance = f"{scipy.special.expit(odds):.6g}" if odds < _NEARLY_SURE else f"1 - {scipy.special.expit(-odds):.6g}"
         yield f"That threshold is a probability of {chance}. A model's decision scores count as log-odds."
     if "predictions" in codes:
         yield "That the column holds one fixed model's answers is taken on trust."

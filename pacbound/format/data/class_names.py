@@ -1,7 +1,10 @@
 """Labels and classes that are text, or that are listed instead of being a range of numbers."""
 
 import re
+import sys
 from collections.abc import Iterable
+from functools import cache
+from itertools import compress, count
 
 import numpy as np
 
@@ -26,14 +29,14 @@ def label_text(value: object) -> str:
 
 
 def as_texts(y: np.ndarray, source: Source) -> np.ndarray:
-    texts = np.empty(len(y), object)
-    known: dict[str, str] = {}
-    for row, value in enumerate(y.tolist()):
-        text = label_text(value)
-        if not text or (text in ("None", "nan", "<NA>", "NaT") and not isinstance(value, str)):
+    values = y.tolist()
+    # Other values can be equal and still be spelt differently, as 1 and True are.
+    texts = list(map(cache(label_text) if set(map(type, values)) == {str} else label_text, values))
+    # The words for a missing value are labels like any other where they were given as text.
+    for row in compress(count(), map({"", "None", "nan", "<NA>", "NaT"}.__contains__, texts)):
+        if not (texts[row] and isinstance(values[row], str)):
             raise InputError(f"There is no label at {source.place(row)}. Give it one, or remove it.")
-        texts[row] = known.setdefault(text, text)
-    return texts
+    return np.array(list(map(sys.intern, texts)), object)
 
 
 def declared_classes(names: Iterable[str]) -> tuple[str, ...]:

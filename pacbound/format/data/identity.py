@@ -21,12 +21,7 @@ def fingerprint(keys: np.ndarray, *, ordered: bool) -> str:
     return hashlib.sha256((keys if ordered else np.sort(keys)).tobytes()).hexdigest()
 
 
-def first_copies(keys: np.ndarray) -> np.ndarray:
-    """For each example, the position of the first one that equals it."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]
-
-
 def count_repeats(keys: np.ndarray, left_out: int) -> int:
     """The certified examples that equal an earlier one. The first `left_out` keys are of the left-out rows."""
-    return int((first_copies(keys)[left_out:] != np.arange(left_out, len(keys))).sum())
+    everywhere, before = (int((each[1:] == each[:-1]).sum()) for each in map(np.sort, (keys, keys[:left_out])))
+    return everywhere - before

@@ -35,6 +35,7 @@ def distinct_rows(source: Source) -> np.ndarray:
     # Groups are separate draws, so rows of two groups are never copies of one.
     kinds = codes(source.labels) + len(source) * (0 if source.groups is None else source.groups)
     keys = identity.digests(source.contents(sample), kinds)
-    distinct = rows[identity.first_copies(keys) == rows]
+    # These are the places of the first copies.
+    distinct = np.sort(np.unique(keys, return_index=True)[1])
     log.info(f"Dropped {len(rows) - len(distinct):,} repeats from the {len(rows):,} examples of {source.name}.")
     return distinct

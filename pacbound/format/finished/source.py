@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ class Answered(Source):
         self.inner, self.model, self._texts, self.needs_split = inner, model, texts, False
         for name in ("name", "kind", "groups", "has_columns", "assumptions"):
             setattr(self, name, getattr(inner, name))
-        self.labels = np.array([label_name(inner, label) for label in inner.labels.tolist()], object)
+        self.labels = np.fromiter(map(cache(partial(label_name, inner)), inner.labels.tolist()), object)
         # These are in the order of the model's outputs.
         self._listed = tuple(map(label_text, declared or inner.classes or ()))
         known = [label_text(name) for name in getattr(getattr(model, "model", None), "classes_", ())]

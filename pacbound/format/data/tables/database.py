@@ -15,6 +15,8 @@ import duckdb
 import numpy as np
 
 from pacbound.format.data.tables.layout import MISSING, Layout
+from pacbound.format.limits import MAX_ROWS
+from pacbound.format.support import storage
 from pacbound.format.support.errors import InputError
 
 MAX_COLUMNS = 10_000
@@ -200,10 +202,16 @@ class Cells:
         )
         return max(readings, key=lambda reading: reading.select_dtypes("number").shape[1]).set_axis(names, axis=1)
 
-    def hashes(self, columns: Sequence[int]) -> list[np.ndarray]:
+    def columns(self, expressions: Sequence[str]) -> list[np.ndarray]:
+        """Whole, which is three times as fast as `stream`. They must have no NULL."""
+        named = ", ".join(f"{each} AS v{at}" for at, each in enumerate(expressions))
         with self._scanning():
-            hashed = ", ".join(f"hash({self.text(at)}) AS h{at}" for at in columns)
-            return list(map(np.asarray, self._database.execute(f"SELECT {hashed} FROM cells").fetchnumpy().values()))
+            found = self._database.execute(f"SELECT {named} FROM cells LIMIT {MAX_ROWS + 1}").fetchnumpy()
+        storage.check_size(found["v0"].shape, object, self.name)
+        return list(map(np.asarray, found.values()))
+
+    def hashes(self, columns: Sequence[int]) -> list[np.ndarray]:
+        return self.columns([f"hash({self.text(at)})" for at in columns])
 
     def sample(self, rows: Sequence[int]) -> list[tuple[str, float, float]]:
         """Every cell of these rows, in the table's order: as a category, and as a number with a point or a comma."""

@@ -4,6 +4,8 @@ import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from itertools import chain
 from operator import getitem
 from typing import Any
 
@@ -128,19 +130,11 @@ class TableSource(Source):
             "the same order, with or without the label."
         )
 
-    def _read_keys(self, *names: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """Two columns as text, which is empty where there is none."""
+    def _read_keys(self, *names: str | None) -> list[np.ndarray]:
+        """Columns as text, spelt as labels are. It is empty where there is no cell, or no name."""
         wanted = [self._cells.text(self._columns.index(name)) if name else "NULL" for name in names]
-        parts = [np.empty((0, 2), object)]
-        spellings: dict[str | None, str] = {None: ""}
-        size = 0
-        for batch in self._cells.stream(wanted):
-            size += len(batch)
-            storage.check_size((size,), object, self.name)
-            spellings |= {cell: label_text(cell) for row in batch for cell in row if cell not in spellings}
-            parts.append(np.array([(spellings[label], spellings[group]) for label, group in batch], object))
-        labels, groups = np.concatenate(parts).T
-        return labels, groups
+        columns = self._cells.columns([f"coalesce({each}, '')" for each in wanted])
+        return [np.fromiter(map(cache(label_text), column), object, len(column)) for column in columns]
 
     def _samples(self, rows: np.ndarray) -> list[Sample]:
         width = len(self._columns)
@@ -165,14 +159,14 @@ class TableSource(Source):
 
     def digests(self, places: Sequence[int]) -> np.ndarray:
         """For each row, of its cells in these columns."""
-        digest = f"unhex(sha256([{', '.join(map(self._cells.text, places))}]::VARCHAR))"
-        raw = b"".join(b"".join(row[0] for row in batch) for batch in self._cells.stream([digest]))
+        batches = self._cells.stream([f"sha256([{', '.join(map(self._cells.text, places))}]::VARCHAR)"])
+        raw = b"".join(bytes.fromhex("".join(chain.from_iterable(batch))) for batch in batches)
         return np.frombuffer(raw, np.uint8).reshape(len(self), -1)
 
     def column(self, choice: str) -> np.ndarray:
         """A column as text, spelt as labels are."""
         if choice not in self._texts:
-            self._texts[choice] = self._read_keys(choose_column(self.name, self.filled, "its name", choice), None)[0]
+            self._texts[choice] = self._read_keys(choose_column(self.name, self.filled, "its name", choice))[0]
         return self._texts[choice]
 
     def numbers(self, name: str) -> np.ndarray:
