@@ -1,6 +1,6 @@
 """A finished model's inputs as pacbound would prepare them, for the guards. No classifier gets these."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -62,8 +62,14 @@ def _form(source: Source, rows: np.ndarray, hidden: Collection[str], by: str | N
             schema = source.schema(rows, text, hidden)
             # Beside a model's answers, a few other columns do not say which rows are the same example.
             if not hidden or len(schema.numbers) >= 3 or (text and not _names_parts(source, by, schema.text)):
-                return schema.form()
+                return _narrowed(schema.form(), source.texts(schema.text, rows)) if schema.text else schema.form()
     return None
+
+
+def _narrowed(form: Form, texts: Iterable[tuple[int, str]]) -> Form:
+    """With room for texts well beyond the longest of these. Identifiers need a small part of what a model reads."""
+    longest = max(len(text.encode()) for _, text in texts)
+    return replace(form, input_shape=(min(form.input_shape[0], 16 + 4 * longest),))
 
 
 def _names_parts(table: TableSource, by: str | None, text: str | None) -> bool:

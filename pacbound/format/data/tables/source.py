@@ -19,7 +19,7 @@ from pacbound.format.data.scaling import require_fitting, rescaled
 from pacbound.format.data.source import Form, Request, Source
 from pacbound.format.data.tables import new_rows
 from pacbound.format.data.tables.choosing import choose_column, choose_label
-from pacbound.format.data.tables.columns import TEXT_BYTES, Category, Sample, TableSchema, fit_features, fit_text, is_id
+from pacbound.format.data.tables.columns import Category, Sample, TableSchema, fit_features, fit_text, is_id
 from pacbound.format.data.tables.database import NOT_A_NUMBER, Cells
 from pacbound.format.data.tables.layout import Layout
 from pacbound.format.support import progress, storage
@@ -79,6 +79,7 @@ class TableSource(Source):
             self._columns = self._named_as_in(schema)
         self.filled = filled = self._columns[: layout.filled if layout else None]
         self._texts: dict[str, np.ndarray] = {}
+        self._sampled: tuple[list[int] | None, list[Sample]] = None, []
         self.label = self._group = None
         if request.labelled and y is None:
             self.label = choose_label(self.name, filled, (schema.label if schema else None) or request.label)
@@ -87,7 +88,7 @@ class TableSource(Source):
             if self._group == self.label:
                 raise InputError(f"--group and --label both name '{self.label}'. Choose another column for --group.")
 
-        labels, groups = self._read_keys(self.label, self._group)
+        labels = self._spelt(self.label)
         self._size = len(labels)
         if not self._size:
             raise InputError(
@@ -96,7 +97,7 @@ class TableSource(Source):
         if request.labelled:
             self.labels = as_labels(labels if y is None else as_array(y, "y"), self)
         if self._group:
-            if (groups == "").any():
+            if ((groups := self._spelt(self._group)) == "").any():
                 raise InputError(
                     f"There is no '{self._group}' at {self.place(int(np.argmax(groups == '')))}. Fill it in."
                 )
@@ -130,22 +131,25 @@ class TableSource(Source):
             "the same order, with or without the label."
         )
 
-    def _read_keys(self, *names: str | None) -> list[np.ndarray]:
-        """Columns as text, spelt as labels are. It is empty where there is no cell, or no name."""
-        wanted = [self._cells.text(self._columns.index(name)) if name else "NULL" for name in names]
-        columns = self._cells.columns([f"coalesce({each}, '')" for each in wanted])
-        return [np.fromiter(map(cache(label_text), column), object, len(column)) for column in columns]
+    def _spelt(self, name: str | None) -> np.ndarray:
+        """A column spelt as labels are. It is empty where there is no cell, or no name."""
+        [cells] = self._cells.columns(
+            [f"coalesce({self._cells.text(self._columns.index(name)) if name else 'NULL'}, '')"]
+        )
+        return np.fromiter(map(cache(label_text), cells), object, len(cells))
 
     def _samples(self, rows: np.ndarray) -> list[Sample]:
+        """The latest are kept, since several readings may be tried on the same rows."""
         width = len(self._columns)
-        cells = self._cells.sample(rows[: min(FIT_ROWS, FIT_CELLS // width)].tolist())
-        samples = []
-        for at, column in enumerate(self._columns):
-            if column not in (self.label, self._group):
-                texts, point, comma = zip(*cells[at::width], strict=True)
-                numbers = {".": np.array(point), ",": np.array(point if self._cells.typed[at] else comma)}
-                samples.append(Sample(column, list(texts), numbers))
-        return samples
+        if (picked := rows[: min(FIT_ROWS, FIT_CELLS // width)].tolist()) != self._sampled[0]:
+            cells, samples = self._cells.sample(picked), []
+            for at, column in enumerate(self._columns):
+                if column not in (self.label, self._group):
+                    texts, point, comma = zip(*cells[at::width], strict=True)
+                    numbers = {".": np.array(point), ",": np.array(point if self._cells.typed[at] else comma)}
+                    samples.append(Sample(column, list(texts), numbers))
+            self._sampled = picked, samples
+        return self._sampled[1]
 
     def contents(self, sample: np.ndarray) -> np.ndarray:
         # A copy often has an ID of its own.
@@ -166,7 +170,7 @@ class TableSource(Source):
     def column(self, choice: str) -> np.ndarray:
         """A column as text, spelt as labels are."""
         if choice not in self._texts:
-            self._texts[choice] = self._read_keys(choose_column(self.name, self.filled, "its name", choice))[0]
+            self._texts[choice] = self._spelt(choose_column(self.name, self.filled, "its name", choice))
         return self._texts[choice]
 
     def numbers(self, name: str) -> np.ndarray:
@@ -209,7 +213,7 @@ class TableSource(Source):
             return out
         for place, text in self.texts(schema.text, rows):
             # Decoding again drops a character that the cut went through.
-            raw = text.replace("\0", "").encode()[:TEXT_BYTES].decode(errors="ignore").encode()
+            raw = text.replace("\0", "").encode()[: out.shape[1]].decode(errors="ignore").encode()
             out[place, : len(raw)] = np.frombuffer(raw, np.uint8)
         return out
 
