@@ -9,7 +9,7 @@ import measure
 import numpy as np
 import torch
 import transformers
-from steps import TRIALS, medians
+from steps import medians
 
 from pacbound import preparation
 from pacbound.priors.options import PriorOptions
@@ -36,7 +36,7 @@ def main(name: str = "facebook/dinov2-small") -> None:
         Features(torch.device("cpu")).compute(stem, preparation.open_task(settings).train.x)
 
     theirs, ours = medians(library, pacbound)
-    print(f"{measure.machine()}; medians of {TRIALS}")
+    print(f"{measure.machine()}; medians of {measure.TRIALS}")
     print(f"{name}, over the library's loop ({1000 * theirs / IMAGES:.0f} ms an image): {ours / theirs:.2f}")
 
 

@@ -3,12 +3,16 @@
 import os
 import platform
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
+
+TRIALS = 3
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,16 @@ def python(*arguments: object) -> Cost:
 
 def pacbound(*arguments: object) -> Cost:
     return python("-m", "pacbound", *arguments)
+
+
+def medians(*timings: Callable[[], float]) -> list[float]:
+    """Of the seconds that each gives, taking turns, after a first round that is not counted."""
+    rounds = [[timing() for timing in timings] for _ in range(TRIALS + 1)]
+    return [statistics.median(seconds) for seconds in zip(*rounds[1:], strict=True)]
+
+
+def python_medians(*commands: tuple[object, ...]) -> list[float]:
+    return medians(*(lambda command=command: python(*command).seconds for command in commands))
 
 
 def data_dir() -> str:

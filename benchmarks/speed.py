@@ -4,13 +4,12 @@ python benchmarks/speed.py [--device cuda]
 """
 
 import argparse
-import statistics
 import tempfile
 from pathlib import Path
 
 import measure
 import torch
-from steps import BATCH, TRIALS, compare, lenet5, medians
+from steps import BATCH, compare, lenet5, medians
 
 import pacbound
 from pacbound.datasets import load_task
@@ -25,13 +24,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", default="cpu")
     device, mnist = parser.parse_args().device, Settings.of(dataset="mnist", data_dir=measure.data_dir())
-    print(f"{measure.machine()}, on {device}; medians of {TRIALS}")
+    print(f"{measure.machine()}, on {device}; medians of {measure.TRIALS}")
     plain = compare(device)
 
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "report.json")
         command = ("compute", "--dataset", "mnist", "--effort", "quick", "--device", device, "--out", out)
-        seconds = statistics.median(measure.pacbound(*command).seconds for _ in range(TRIALS))
+        [seconds] = measure.python_medians(("-m", "pacbound", *command))
         bound = pacbound.Certificate.read(out).bound
         assert bound < PUBLISHED_BOUND
         recipe = PUBLISHED_EPOCHS * plain
@@ -55,7 +54,7 @@ def main() -> None:
         baseline, verifying = medians(load_and_run, lambda: pacbound.verify(out, device=device))
         print(f"verify over loading the data plus a plain forward pass ({baseline:.2f} s): {verifying / baseline:.2f}")
 
-    print(f"--help: {statistics.median(measure.pacbound('--help').seconds for _ in range(TRIALS)):.2f} s")
+    print(f"--help: {measure.python_medians(('-m', 'pacbound', '--help'))[0]:.2f} s")
     for kind in ("kron-product", "kron-sum"):
         imports = "import torch; from pacbound.format import projectors, seeds"
         built = f"projectors.PROJECTORS[{kind!r}](10**8, 10**4, seeds.Stream(0, ''))"

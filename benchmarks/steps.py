@@ -4,10 +4,10 @@ python benchmarks/steps.py [--device cuda]
 """
 
 import argparse
-import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import measure
 import torch
@@ -20,7 +20,7 @@ from pacbound.settings import Settings
 from pacbound.training.runtime.checkpoints import Checkpoints
 from pacbound.training.runtime.isolation import isolated
 
-BATCH, TRIALS = 128, 3
+BATCH = 128
 
 
 def lenet5() -> nn.Module:
@@ -29,16 +29,14 @@ def lenet5() -> nn.Module:
 
 
 def medians(*works: Callable[[], object]) -> list[float]:
-    """Seconds for each, taking turns, after a first round that is not counted."""
-    times: list[list[float]] = [[] for _ in works]
-    for _ in range(TRIALS + 1):
-        for work, its in zip(works, times, strict=True):
-            began = time.perf_counter()
-            work()
-            if torch.cuda.is_available():
-                torch.cuda.synchronize()
-            its.append(time.perf_counter() - began)
-    return [statistics.median(its[1:]) for its in times]
+    def seconds(work: Callable[[], object]) -> float:
+        began = time.perf_counter()
+        work()
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter() - began
+
+    return measure.medians(*(partial(seconds, work) for work in works))
 
 
 def compare(device: str) -> float:

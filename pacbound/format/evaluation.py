@@ -70,8 +70,12 @@ def outputs(function: Function, x: Any, device: Any, stage: str, rows: Any = Non
 
 
 def run(function: Function, x: Any, device: Any, stage: str) -> np.ndarray:
-    parts = list(outputs(function, x, device, stage))
-    return library_of(parts[0]).cat(parts).numpy(force=True) if device else np.concatenate(parts)
+    """Into one array: small results, kept among the batches' large tensors, would fragment the heap by gigabytes."""
+    kept: Any = np.empty(done := 0)
+    for part in outputs(function, x, device, stage):
+        kept = kept if done else library_of(part).empty((len(x), *part.shape[1:]), dtype=part.dtype, device=part.device)
+        kept[done : (done := done + len(part))] = part
+    return kept[:done].numpy(force=True) if device and done else kept[:done]
 
 
 def unmasked(logits: Any) -> Any:
@@ -91,22 +95,18 @@ class Predictions(NamedTuple):
 
 def predict(classifier: Function, x: Any, device: Any) -> Predictions:
     xp = sys.modules["torch"] if device else np
-    # One array for all: small results, kept among the batches' large tensors, would fragment the heap by gigabytes.
-    kept, done = xp.full((len(x), 3), -1, dtype=xp.float32, device=device), 0
 
-    def summarise(batch: Any) -> None:
-        nonlocal done
+    def summarise(batch: Any) -> Any:
         logits = classifier(batch)
         if logits.dtype not in (xp.float32, xp.float64) or logits.ndim != 2 or len(logits) != len(batch):
             raise InputError(f"The model gives {logits.dtype} {tuple(logits.shape)}, not float32 logits per example.")
         best, scale = logits.argmax(1), xp.amax(abs(unmasked(logits)), 1)
         others = xp.where(xp.arange(logits.shape[1], device=logits.device) == best[:, None], -math.inf, logits)
-        found = xp.where(xp.isfinite(scale), best, -1), xp.amax(logits, 1) - xp.amax(others, 1), scale
-        kept[done : (done := done + len(batch))] = xp.stack(found, 1)
+        chosen = xp.asarray(xp.where(xp.isfinite(scale), best, -1), dtype=scale.dtype)
+        return xp.stack([chosen, xp.amax(logits, 1) - xp.amax(others, 1), scale], 1)
 
     summarise.largest_batch = getattr(classifier, "largest_batch", None)  # type: ignore[attr-defined]
-    list(outputs(summarise, x, device, "Classifying"))
-    classes, margins, scales = (kept.numpy(force=True) if device else kept).T
+    classes, margins, scales = run(summarise, x, device, "Classifying").astype(np.float32).reshape(-1, 3).T
     # An example's logits can be small by cancellation, with rounding errors as large as any other's.
     typical = np.nan_to_num(scales, posinf=0).mean(dtype=np.float64)
     return Predictions(classes.astype(np.int64), ~(margins > NEAR_TIE * np.maximum(scales, typical)))

@@ -120,9 +120,7 @@ def _headline(certificate: Certificate) -> list[Block]:
     ]
     shuffled = [name for name in ("labels", "pixels") if certificate.dataset.options.get(f"shuffle_{name}")]
     control = [Notice(f"This is a control experiment, with shuffled {' and '.join(shuffled)}.")] if shuffled else []
-    failed = unmet(certificate)
-    remarks = [remark for remark in wording.remarks(certificate) if remark not in failed]
-    return [Tiles(tiles), *control, *map(Notice, failed), *remarks]
+    return [Tiles(tiles), *control, *map(Notice, unmet(certificate)), *wording.background(certificate)]
 
 
 def _details(certificate: Certificate, file: str, more: list[drawing.Drawing | None]) -> list[Section]:

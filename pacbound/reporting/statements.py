@@ -60,9 +60,8 @@ def _advice(certificate: Certificate, claim: Claim, limit: float) -> str:
     level = math.exp(free - arithmetic.complexity(certificate, claim.share))
     sizes = np.unique(np.geomspace(claim.examples + 1, 1e9, 400).astype(np.int64))
     # With that power, a sample has no more errors than this.
-    errors = np.ceil(sizes * seen + scipy.special.ndtri(_POWER) * np.sqrt(sizes * seen * (1 - seen)) - 0.5).clip(
-        0, sizes
-    )
+    deviations = scipy.special.ndtri(_POWER)
+    errors = np.ceil(sizes * seen + deviations * np.sqrt(sizes * seen * (1 - seen)) - 0.5).clip(0, sizes)
     enough = sizes[scipy.special.bdtr(errors, sizes, limit) <= level] * certificate.n / claim.examples
     if not len(enough):
         return "It is met so narrowly on these examples that no sample would do."

@@ -93,6 +93,10 @@ def _about_the_model(certificate: Certificate) -> Iterator[str]:
 
 def remarks(certificate: Certificate) -> list[str]:
     """What a reader should know beside the guarantee."""
+    return background(certificate) + unmet(certificate)
+
+
+def background(certificate: Certificate) -> list[str]:
     data, prior, found = certificate.dataset, certificate.prior, list(_about_the_model(certificate))
     if isinstance(message := certificate.message.decoded(), Constant):
         answer = "".join(data.classes[message.answer :][:1])
@@ -131,7 +135,7 @@ def remarks(certificate: Certificate) -> list[str]:
             f"Separately, with {confidence(each.delta)} confidence: the error averaged over the classes is at most "
             f"{percent_up(each.balanced)}, and on the worst, '{worst}', at most {percent_up(max(each.bounds))}."
         )
-    return found + list(_why_loose(certificate)) + unmet(certificate)
+    return found + list(_why_loose(certificate))
 
 
 def _why_loose(c: Certificate) -> Iterator[str]:

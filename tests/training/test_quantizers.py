@@ -136,12 +136,15 @@ def test_a_network_with_enough_levels_takes_them_from_the_lattice(levels, stages
 
 
 def test_a_sample_rules_out_only_a_candidate_that_is_far_behind(bars, monkeypatch):
-    monkeypatch.setattr(network_problem, "_SCREENED", 100)
+    monkeypatch.setattr(network_problem, "_LEAST_SAMPLE", 100)
     settings = Settings.of(model="mlp", dataset=bars(), dim=40, epochs=20)
     experiment = preparation.open_experiment(preparation.open_task(settings), settings, Checkpoints())
     problem = experiment.problem(settings.plan().subspace)
     z = problem.train(settings.plan().training).z
     good, bad = (codebook.as_sent(each, torch.linspace(z.min(), z.max(), 15)) for each in (z, -z))
-    in_full, errors = [], problem.errors
-    monkeypatch.setattr(problem, "errors", lambda candidates: in_full.append(len(candidates)) or errors(candidates))
-    assert problem.best([bad, good, good]).quantized is good and in_full == [2]
+    near, asked, mean_losses = codebook.as_sent(z, torch.linspace(z.min(), z.max(), 14)), [], problem.mean_losses
+    monkeypatch.setattr(
+        problem, "mean_losses", lambda zs, share: asked.append((len(zs), share)) or mean_losses(zs, share)
+    )
+    assert problem.best([bad, good]) is good and asked == [(2, 0)]
+    assert problem.best([bad, good, near]) is not bad and asked[1:] == [(1, 0), (2, 1)]

@@ -57,7 +57,7 @@ class Limited(Loss):
         """Each example's loss, as a tensor or an array like `outputs`, before it is limited."""
 
     def each(self, classifier: Any, x: Any, labels: np.ndarray, device: Any) -> tuple[np.ndarray, np.ndarray]:
-        parts, done = [], 0
+        losses, done = np.empty(len(labels)), 0
         for outputs in evaluation.outputs(classifier, x, device, "Measuring the loss"):
             xp = evaluation.library_of(outputs)
             if outputs.dtype not in (xp.float32, xp.float64) or outputs.ndim != 2:
@@ -65,10 +65,10 @@ class Limited(Loss):
             wanted = labels[done : (done := done + len(outputs))]
             given = (outputs.cpu().double(), xp.tensor(wanted)) if device else (outputs.astype(np.float64), wanted)
             with np.errstate(all="ignore"):
-                parts.append(np.asarray(self.of(*given)))
+                losses[done - len(outputs) : done] = np.asarray(self.of(*given))
         if done != len(labels):
             raise InputError("The model does not give one output for each example.")
-        return self.counted(np.nan_to_num(np.concatenate(parts), nan=math.inf, posinf=math.inf, neginf=math.inf))
+        return self.counted(np.nan_to_num(losses, nan=math.inf, posinf=math.inf, neginf=math.inf))
 
     def counted(self, losses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return losses.clip(0, self.limit), (losses + self.allowance).clip(0, self.limit)
