@@ -6,6 +6,7 @@ from typing import Any
 
 from pacbound.format import bounds
 from pacbound.format.assumptions import sentences
+from pacbound.format.bounds import SLACK
 from pacbound.format.certificate import Certificate
 from pacbound.format.limits import MAX_ROWS
 from pacbound.format.losses import loss_of
@@ -50,7 +51,7 @@ def problems(claim: Certificate) -> list[str]:
         f"The {name} figure of {value:.6g} does not follow from the claimed errors, n and delta, "
         f"which give {least:.6g}."
         for name, value in [("bound", claim.bound), *claim.other_bounds.items()]
-        if value < (least := due_bounds.get(name, math.inf)) * (1 - TOLERANCE)
+        if value < (least := due_bounds.get(name, math.inf)) * (1 - TOLERANCE) - (0 if due["mean_loss"] else SLACK)
     ]
     found += differences(claim, due | {"format_version": claim.dataset.format_version})
     if len(claim.assumption_codes or ()) != len(claim.assumptions) * claim.dataset.format.spells_out:

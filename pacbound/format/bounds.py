@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-# Added to every root, to cover the rounding in the function that was solved.
-_ROUND_UP = 1e-10
+# Added to every root, to cover the rounding in the function that was solved. Another library's root may be SLACK lower.
+_ROUND_UP, SLACK = 1e-10, 3e-11
 
 
 def kl_nats(bits: float) -> float:

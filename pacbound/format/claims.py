@@ -12,7 +12,6 @@ from pacbound.format.messages.constant import SPARE_SHARE, Constant
 from pacbound.format.messages.threshold import Threshold
 from pacbound.format.support.errors import InputError
 from pacbound.format.support.explaining import listing
-from pacbound.format.support.records import TOLERANCE
 
 # As a threshold moves, these only rise or only fall.
 MONOTONE = ("miss-rate", "false-positive-rate")
@@ -64,10 +63,12 @@ def unsupported(certificate: Certificate, c: float) -> list[str]:
         for claim in certificate.claims
         if not claim.errors <= claim.examples <= certificate.n
         or (claim.column is None) == (claim.metric == "error")
-        or claim.bound < lowest_bound(certificate, claim, c) - TOLERANCE
+        or claim.bound < lowest_bound(certificate, claim, c) - bounds.SLACK
     ]
     if (other := certificate.disagreement) and (
-        other.errors > other.examples or certificate.claims or other.bound < disagreement_bound(certificate) - TOLERANCE
+        other.errors > other.examples
+        or certificate.claims
+        or other.bound < disagreement_bound(certificate) - bounds.SLACK
     ):
         found.append("The bound on the disagreement does not follow from its counts.")
     message = certificate.message.decoded()

@@ -1,7 +1,7 @@
 """A finished model's inputs as pacbound would prepare them, for the guards. No classifier gets these."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from pacbound.format.data.targets import targets_of
 from pacbound.format.data.task import UNKNOWN, Examples, Task
 from pacbound.format.seeds import Stream
 from pacbound.format.support.errors import InputError
-from pacbound.format.support.progress import log
+from pacbound.listening import quietly
 
 _SAMPLE = 2000
 # With fewer rows to a value, a column may be naming examples that were copied.
@@ -86,13 +86,3 @@ def _no_features(table: TableSource, hidden: Collection[str]) -> dict[str, Any]:
 
 def _blank(count: int) -> np.ndarray:
     return Stream(0, "blank").uniform(count, 8).astype(np.float32)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """For a reading of the data that the user did not ask for, whose notes would mislead or repeat."""
-    before, log.disabled = log.disabled, True
-    try:
-        yield
-    finally:
-        log.disabled = before

@@ -18,9 +18,9 @@ from pacbound.format.support.errors import InputError
 from pacbound.format.support.progress import log
 from pacbound.holdout.claims import claims_for
 from pacbound.holdout.finished import has_scores, open_finished
-from pacbound.holdout.inspecting import quietly
 from pacbound.holdout.options import DISAGREEMENT_SHARE, NO_GROUPS, CertifyOptions
 from pacbound.holdout.thresholds import best_threshold
+from pacbound.listening import quietly
 from pacbound.reporting.statements import unmet
 from pacbound.settings import flag, refuse_first
 from pacbound.training.case import Case

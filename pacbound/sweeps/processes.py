@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from joblib.externals import loky
 
 from pacbound import process
 from pacbound.format.support.errors import PacboundError
+from pacbound.listening import quietly
 from pacbound.settings import Settings
 from pacbound.sweeps.runner import Job, Runner, cause
 from pacbound.sweeps.scheduling import next_job
@@ -90,4 +92,7 @@ def _leave_with(parent: int) -> None:
 
 
 def _run(job: Job) -> str | None:
+    # The parent has read this data, and has said what there is to say. The job itself reports a failure to read it.
+    with quietly(), suppress(Exception):
+        _runner.task_of(job)
     return _runner.run(job)

@@ -1,5 +1,6 @@
 """How many processes a sweep takes by itself, and which point each takes next."""
 
+import multiprocessing
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -32,6 +33,7 @@ def usual_processes(jobs: list[Job], settings: Settings, task: Task) -> int:
         and settings.test_dataset is settings.teacher is None
         and all(map(_is_plain, jobs))
         and evaluation.choose_device(settings.device).type == "cpu"
+        and not multiprocessing.current_process().daemon
     ):
         return 1
     room = (

@@ -1,7 +1,7 @@
 """A grid of runs in one resumable folder."""
 
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from pacbound.config import with_config
@@ -93,16 +93,18 @@ def _run(
 
 def _as_usual(due: list[Job], runner: Runner) -> Generator[tuple[Job, str | None], None, None]:
     """The user asked for no workers, so a point that fails in one is given another chance here."""
-    here = due
+    done = set()
     if due and (count := usual_processes(due, runner.settings, runner.task_of(due[0]))) > 1:
-        here = []
-        with closing(processes.run(due, runner.settings, runner.folder, count)) as outcomes:
+        # Some systems have no semaphores, or allow no more processes.
+        with (
+            suppress(OSError, NotImplementedError),
+            closing(processes.run(due, runner.settings, runner.folder, count)) as outcomes,
+        ):
             for job, failure in outcomes:
-                if failure:
-                    here.append(job)
-                else:
+                if not failure:
+                    done.add(job.point.name)
                     yield job, None
-    yield from runner.run_all(here)
+    yield from runner.run_all([job for job in due if job.point.name not in done])
 
 
 def _report_progress(place: folder.Folder, asked: list[Point], total: int) -> None:

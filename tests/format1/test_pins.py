@@ -2,14 +2,18 @@
 
 import hashlib
 import json
+import math
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from pinned_cases import CASES, REAL_DATA, REAL_MODELS, STORED, logits, made
 from pinned_inputs import numbered
+from scipy.special import gammaln, logsumexp
 
 import pacbound
+from pacbound.format import arithmetic, bounds
 
 ALL = [*CASES, *(pytest.param(name, marks=pytest.mark.slow) for name in REAL_MODELS)]
 SWEEP = {"model": "linear", "dim": [3, 6], "levels": [3], "prior_fraction": [None, 0.5], "effort": "quick"}
@@ -65,3 +69,25 @@ def test_nothing_stored_has_changed_or_goes_untested():
     for line in (STORED.parent / "stored.sha256").read_text().splitlines():
         digest, name = line.split("  ")
         assert hashlib.sha256((STORED / name).read_bytes()).hexdigest() == digest, name
+
+
+def released_binomial(errors, n, c):
+    """As release 0.1.0 worked it out, with SciPy's rounding."""
+    k = np.arange(max(0, errors - 10 * math.isqrt(n) - 10), errors + 1)
+    ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+    return bounds._largest(lambda p: logsumexp(ways + k * math.log(p) + (n - k) * math.log1p(-p)) >= -c, errors / n)
+
+
+def test_a_figure_may_have_the_rounding_of_the_release_and_no_more():
+    stored = pacbound.Certificate.read("mnist.json")
+    for errors in range(500, 540):
+        claim = stored.model_copy(update={"train_errors": errors})
+        due, released = arithmetic.consequences(claim), released_binomial(errors, claim.n, arithmetic.complexity(claim))
+        for figure, holds in ((released, True), (released - 1e-10, False)):
+            others = {"other_bounds": due["other_bounds"] | {"binomial": figure}}
+            assert (not arithmetic.problems(claim.model_copy(update=due | others))) == holds
+
+
+@pytest.mark.parametrize("n, errors", [(50_000_000, 25_000_000), (50_000_000, 1_000_003), (20_000_001, 77), (999, 0)])
+def test_the_slack_covers_that_rounding_up_to_the_largest_data(n, errors):
+    assert abs(bounds.binomial(errors, n, 0.7) - released_binomial(errors, n, 0.7)) < bounds.SLACK

@@ -71,3 +71,13 @@ def test_points_that_reach_one_message_share_its_count_and_no_others_do(small_sw
     messages = {pacbound.Certificate.read(out / point.path).message.sha256 for point in points}
     assert 2 < len(counted) == len(messages) < len(points)
     assert all(pacbound.verify(out / point.path, blobs) for point in points)
+
+
+def test_a_sweep_goes_on_where_no_worker_can_start(workers, small_sweep, blobs_file, monkeypatch):
+    def refuse(*_):
+        workers.append("refused")
+        raise BlockingIOError("Resource temporarily unavailable")
+
+    monkeypatch.setattr(processes, "run", refuse)
+    found = small_sweep(dataset=blobs_file, model="mlp", dim=[4, 5], quant_epochs=0, device="cpu")
+    assert workers == ["refused"] and [point.status for point in found.points] == ["done", "done"]

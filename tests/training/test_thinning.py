@@ -118,3 +118,14 @@ def test_a_thinned_run_that_is_interrupted_ends_as_if_it_had_not_been(bars, monk
     resumed = train(stopped)
     assert min(parts) <= 16
     assert torch.equal(resumed.z, (whole := train(Checkpoints())).z) and torch.equal(resumed.sizes, whole.sizes)
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_run_may_move_to_a_device_that_thins_otherwise(first, bars):
+    settings, checkpoints, found = Settings.of(model="mlp", dataset=bars(), dim=20, epochs=2), Checkpoints(), []
+    for thins in (first, not first):
+        experiment = preparation.open_experiment(preparation.open_task(settings), settings, checkpoints)
+        problem = experiment.problem(settings.plan().subspace)
+        problem.is_worth_thinning = thins
+        found.append(problem.train(settings.plan().training).z)
+    assert torch.equal(*found)

@@ -76,7 +76,6 @@ class _Training:
     def __init__(self, goal: Goal, batches: Batches, schedule: Schedule) -> None:
         self.goal, self.batches, self.schedule = goal, batches, schedule
         self.tensors = [tensor.detach() for tensor in (*goal.parameters, *goal.state)]
-        self.tensors += [goal.thinning.sizes] if goal.thinning else []
         self.optimizer = goal.optimizer or Adam([(goal.parameters, schedule.lr)], schedule.weight_decay)
         self.curve: list[float] = []
         self.size = min(schedule.batch_size, len(batches))
@@ -128,10 +127,14 @@ class _Training:
             goal.after_epoch(error, loss)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizer": self.optimizer.state_dict(), "tensors": self.tensors, "curve": self.curve}
+        sizes = {"sizes": self.goal.thinning.sizes} if self.goal.thinning else {}
+        return {"optimizer": self.optimizer.state_dict(), "tensors": self.tensors, "curve": self.curve} | sizes
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimizer.load_state_dict(state["optimizer"])
         self.curve = state["curve"]
         for tensor, value in zip(self.tensors, state["tensors"], strict=True):
             tensor.copy_(value)
+        # A run may have begun on a GPU, where nothing is thinned.
+        if self.goal.thinning and "sizes" in state:
+            self.goal.thinning.sizes.copy_(state["sizes"])
