@@ -82,7 +82,7 @@ def test_a_later_epoch_runs_a_part_and_is_right_on_average_even_if_the_old_gradi
     for _ in range(1100):
         easy.thinning.sizes.copy_(misleading)
         steps.append(easy.thinned())
-    assert max(easy.runs[-1000:]) <= 64
+    assert max(easy.runs[-1000:]) <= 64 and easy.thinning.pace < 0.75
     for exact, estimates in zip(easy.whole(), zip(*steps, strict=True), strict=True):
         assert (torch.stack(estimates).mean(dim=0) - exact).norm() < 0.2 * exact.norm()
 

@@ -29,11 +29,11 @@ class Rounding(Preconditioned):
         self.scale = min(trained.options.batch_size, len(problem.x)) / trained.decay
         self.size = 1.0
 
-    def prepare(self, index: int, steps: int) -> None:
+    def prepare(self, index: int, steps: int, pace: float = 1) -> None:
         # The last round needs no training after it, so the steps are shared among the others.
         rounds, into_round = divmod(index * (_ROUNDS - 1) / steps, 1)
         self.round_to(math.ceil(self.width * (1 - (rounds + 1) / _ROUNDS)))
-        self.advance(self.lr * (1 - 0.9 * into_round))
+        self.advance(pace * self.lr * (1 - 0.9 * into_round))
 
     def round_to(self, free: int) -> None:
         """Round until only `free` places of each block are left."""

@@ -109,7 +109,7 @@ class _Training:
         if goal.thinning:
             goal.thinning.begin_epoch()
         for index, batch in enumerate(batches.split(torch.randperm(len(batches)), self.size), epoch * per_epoch):
-            self.optimizer.prepare(index, steps)
+            self.optimizer.prepare(index, steps, goal.thinning.pace if goal.thinning else 1)
             if goal.before_step:
                 goal.before_step(index / steps)
             step(*batch)

@@ -18,8 +18,8 @@ _ADAM = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "amsgrad": False, "maximize":
 
 
 class Optimizer(Protocol):
-    def prepare(self, index: int, steps: int) -> None:
-        """On the host, before step `index` of `steps`."""
+    def prepare(self, index: int, steps: int, pace: float = 1) -> None:
+        """On the host, before step `index` of `steps`. `pace` multiplies the learning rate."""
 
     def step(self, gradients: Sequence[Tensor]) -> None: ...
 
@@ -54,9 +54,9 @@ class Adam:
             "steps": [parameter.new_zeros(()) for parameter in self._parameters],
         }
 
-    def prepare(self, index: int, steps: int) -> None:
+    def prepare(self, index: int, steps: int, pace: float = 1) -> None:
         for _, peak, rate in self._groups:
-            rate.fill_(peak * decayed(index, steps))
+            rate.fill_(pace * peak * decayed(index, steps))
 
     def step(self, gradients: Sequence[Tensor]) -> None:
         # The fused kernel needs the two to be laid out alike.
@@ -104,8 +104,8 @@ class Preconditioned:
     def from_blocks(self, blocks: Tensor) -> Tensor:
         return blocks.T.flatten()[: len(self.z)]
 
-    def prepare(self, index: int, steps: int) -> None:
-        self.advance(self.lr * decayed(index, steps))
+    def prepare(self, index: int, steps: int, pace: float = 1) -> None:
+        self.advance(pace * self.lr * decayed(index, steps))
 
     def advance(self, lr: float) -> None:
         # As in Adam, the learning rate sets the size of a step: here a quarter of it for each moving coordinate.

@@ -76,11 +76,19 @@ class Thinning:
         zeros = torch.zeros(len(x))
         return zeros.index_add(0, seen, weights * losses), zeros.index_add(0, seen, weights * wrong)
 
+    @property
+    def pace(self) -> float:
+        """For the learning rate. To an example that has turned hard, the first part is just a smaller batch."""
+        return math.sqrt(self._first_share)
+
+    @property
+    def _first_share(self) -> float:
+        return next((share for share in _FIRST_SHARES if self._remembers and share >= _MARGIN * self._usual), 1)
+
     def _first_part(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        share = next((share for share in _FIRST_SHARES if self._remembers and share >= _MARGIN * self._usual), 1)
         # Gradients change between epochs, so their sizes are drawn together, and even the smallest has a chance.
         roots = self.sizes[rows].sqrt()
-        return draw(roots + roots.mean() / 10, math.ceil(share * len(rows)))
+        return draw(roots + roots.mean() / 10, math.ceil(self._first_share * len(rows)))
 
 
 def enough(sizes: Tensor, batch: int) -> int:
