@@ -66,14 +66,16 @@ def _candidates(experiment: Experiment, plan: Plan, plain: float, coded: float) 
             yield compress(experiment, complete(experiment, plan.but(model_options={"kept": 1})), coded)
     elif subspace.tune == "none":
         raise InputError(f"The labels start at {task.info.classes[0]}, so list the model's classes with --classes.")
-    elif (
-        not (experiment.declares_model or subspace.model or subspace.dim or prior.projector)
-        and task.info.format.holds_out
-        and "loss" not in task.info.options
-    ):
-        commonest = int(np.bincount(task.train.y[task.train.y != UNKNOWN]).argmax())
-        yield certify(encode_constant(experiment.opening, commonest), experiment, plain)
     if isinstance(prior, Bottleneck):
         yield certify(table_message(experiment), experiment, coded)
     elif _is_corrected(prior, plan):
-        yield compress(experiment, complete(experiment, plan), coded)
+        yield (trained := compress(experiment, complete(experiment, plan), coded))
+        if _may_be_constant(experiment, plan) and trained.certificate.bound >= task.info.majority_error:
+            commonest = int(np.bincount(task.train.y[task.train.y != UNKNOWN]).argmax())
+            yield certify(encode_constant(experiment.opening, commonest), experiment, plain)
+
+
+def _may_be_constant(experiment: Experiment, plan: Plan) -> bool:
+    """Whether the user has left the classifier so open that always giving one answer would do."""
+    data, chosen = experiment.task.info, plan.subspace.model or plan.subspace.dim or experiment.prior.projector
+    return not (experiment.declares_model or chosen) and data.format.holds_out and "loss" not in data.options
