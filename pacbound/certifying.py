@@ -28,6 +28,7 @@ from pacbound.training.encoding import to_base64
 
 # Classes are bounded one by one when the commonest has this many times the examples of the rarest.
 _UNBALANCED = 2
+# A point of a sweep certifies up to three messages, and the next point may repeat any of them.
 _REMEMBERED = 4
 
 

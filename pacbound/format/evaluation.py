@@ -71,7 +71,8 @@ def outputs(function: Function, x: Any, device: Any, stage: str, rows: Any = Non
 
 def run(function: Function, x: Any, device: Any, stage: str) -> np.ndarray:
     """Into one array: small results, kept among the batches' large tensors, would fragment the heap by gigabytes."""
-    kept: Any = np.empty(done := 0)
+    kept: Any = np.empty(0)
+    done = 0
     for part in outputs(function, x, device, stage):
         kept = kept if done else library_of(part).empty((len(x), *part.shape[1:]), dtype=part.dtype, device=part.device)
         kept[done : (done := done + len(part))] = part

@@ -40,11 +40,7 @@ def chance_so_even(draws: np.ndarray) -> float:
     """
     never, once, twice = np.bincount(draws, minlength=3)[:3]
     split = np.arange(-(once // 2), min(never, twice) + 1)
-    orders = (
-        scipy.special.gammaln(never - split + 1)
-        + scipy.special.gammaln(once + 2 * split + 1)
-        + scipy.special.gammaln(twice - split + 1)
-    )
+    orders = sum(scipy.special.gammaln(count + 1) for count in (never - split, once + 2 * split, twice - split))
     return float(scipy.special.softmax(split * np.log(2 * _SLACK) - orders)[split >= 0].sum())
 
 

@@ -149,7 +149,12 @@ class NetworkSearch(Search):
 
     def start(self, plan: Plan) -> Plan:
         moves = 0 if self.given.subspace.dim else 2 * self.moves
-        return climb(super().start(plan), dim_axis(self.experiment, 1.5), moves, self.forecast)
+
+        def measure(trial: Plan) -> float:
+            # A short training undervalues coordinates, so of two forecasts within 2% the larger d wins.
+            return self.forecast(trial) / (trial.subspace.dim or 1) ** 0.05
+
+        return climb(super().start(plan), dim_axis(self.experiment, 1.5), moves, measure)
 
     def finish(self, plan: Plan) -> Plan:
         """A short training cannot make use of many coordinates, and the more so the harder the images are."""

@@ -133,9 +133,8 @@ class TableSource(Source):
 
     def _spelt(self, name: str | None) -> np.ndarray:
         """A column spelt as labels are. It is empty where there is no cell, or no name."""
-        [cells] = self._cells.columns(
-            [f"coalesce({self._cells.text(self._columns.index(name)) if name else 'NULL'}, '')"]
-        )
+        text = self._cells.text(self._columns.index(name)) if name else "NULL"
+        [cells] = self._cells.columns([f"coalesce({text}, '')"])
         return np.fromiter(map(cache(label_text), cells), object, len(cells))
 
     def _samples(self, rows: np.ndarray) -> list[Sample]:
