@@ -30,16 +30,19 @@ def usual_processes(jobs: list[Job], settings: Settings, task: Task) -> int:
     if not (
         len(task.train) >= _LEAST_EXAMPLES
         and isinstance(settings.dataset, str | Path)
-        and settings.test_dataset is settings.teacher is None
+        and all(given is None for given in (settings.test_dataset, settings.teacher, settings.prior_weights))
         and all(map(_is_plain, jobs))
         and evaluation.choose_device(settings.device).type == "cpu"
         and not multiprocessing.current_process().daemon
     ):
         return 1
-    room = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // (_BYTES + _BYTES_PER_VALUE * task.train.x.size)
-    )
+    room = _memory() // 2 // (_BYTES + _BYTES_PER_VALUE * task.train.x.size)
     return max(1, min(len({job.training for job in jobs}), torch.get_num_threads(), room))
+
+
+def _memory() -> int:
+    """In bytes, or none on a system that does not say."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
 
 
 def _is_plain(job: Job) -> bool:

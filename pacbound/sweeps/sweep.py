@@ -92,7 +92,7 @@ def _run(
 
 
 def _as_usual(due: list[Job], runner: Runner) -> Generator[tuple[Job, str | None], None, None]:
-    """The user asked for no workers, so a point that fails in one is given another chance here."""
+    """The user did not ask for workers, so a point that fails in one is given another chance here."""
     done = set()
     if due and (count := usual_processes(due, runner.settings, runner.task_of(due[0]))) > 1:
         # Some systems have no semaphores, or allow no more processes.

@@ -60,11 +60,8 @@ class NetworkProblem(Problem):
             rows = rows[training_sample(len(rows), size)]
         # Indexing would copy all the examples.
         part: Any = slice(None) if len(rows) == len(self.x) else rows
-        x, labels, bodies = (
-            self.x[part],
-            self.labels[part],
-            (self.subspace.body_at(z.to(self.device)) for z in candidates),
-        )
+        x, labels = self.x[part], self.labels[part]
+        bodies = (self.subspace.body_at(z.to(self.device)) for z in candidates)
         return [float(self.aim.loss.each(body, x, labels, self.device)[0].mean()) for body in bodies]
 
     def best[T: Quantized | Path](self, candidates: Sequence[T]) -> T:
