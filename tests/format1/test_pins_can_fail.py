@@ -17,7 +17,7 @@ CHANGES = [
     ("losses/class_bounds.py", "math.log(len(examples))", "math.log(len(examples) + 1)", "unbalanced"),
     ("messages/in_subspace.py", "DIM_ORDER = 7", "DIM_ORDER = 6", "floats"),
     ("messages/codebooks.py", "STEPS_PER_OCTAVE = 8", "STEPS_PER_OCTAVE = 9", "mlp-dense"),
-    ("models/__init__.py", '("head", "all", "norm")', '("head", "norm", "all")', "split-norm"),
+    ("models/__init__.py", '"all", "norm"', '"norm", "all"', "split-norm"),
     ("messages/symbols.py", "[None] / 2", "[None] / 4", "lenet5"),
     ("seeds.py", "digest[:16]", "digest[:15]", "mlp-kron-product"),
     ("seeds.py", "SPLIT_SEED = 0", "SPLIT_SEED = 1", "floats"),

@@ -189,4 +189,6 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform ==
 
 @pytest.mark.slow
 def test_a_large_layer_needs_under_two_gigabytes(new_python):
-    assert int(new_python(LARGE)) < 2e9
+    # A process inherits its parent's peak memory, so a small one comes in between.
+    launch = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)"
+    assert int(new_python(launch, LARGE)) < 2e9
