@@ -148,18 +148,23 @@ class NetworkSearch(Search):
     rate, share_of_moves = _NETWORK_RATE, 1 / 4
 
     def start(self, plan: Plan) -> Plan:
-        moves = 0 if self.given.subspace.dim else 2 * self.moves
+        plan, moves = super().start(plan), 0 if self.given.subspace.dim else 2 * self.moves
+        # On easy images, of two forecasts within 2% the larger d wins. Hard ones get theirs at the finish.
+        favour = 0.05 if moves and self._undervalues_dim and self._pilot(plan)[1] <= EASY else 0
 
         def measure(trial: Plan) -> float:
-            # A short training undervalues coordinates, so of two forecasts within 2% the larger d wins.
-            return self.forecast(trial) / (trial.subspace.dim or 1) ** 0.05
+            return self.forecast(trial) / (trial.subspace.dim or 1) ** favour
 
-        return climb(super().start(plan), dim_axis(self.experiment, 1.5), moves, measure)
+        return climb(plan, dim_axis(self.experiment, 1.5), moves, measure)
+
+    @property
+    def _undervalues_dim(self) -> bool:
+        """On images, a short training cannot make use of many coordinates, and the more so the harder they are."""
+        data = self.experiment.task.info
+        return len(data.input_shape) > 1 and "loss" not in data.options
 
     def finish(self, plan: Plan) -> Plan:
-        """A short training cannot make use of many coordinates, and the more so the harder the images are."""
-        data = self.experiment.task.info
-        if self._pilots and len(data.input_shape) > 1 and "loss" not in data.options and not self.given.subspace.dim:
+        if self._pilots and self._undervalues_dim and not self.given.subspace.dim:
             widening = min(max(self._pilot(plan)[1] / EASY, 1) ** 0.3, 2)
             plan = with_dim(self.experiment, plan, round((plan.subspace.dim or 0) * widening))
         return super().finish(plan)
